@@ -1,0 +1,34 @@
+"""The `boxtrail` command. Each command's module imports the heavy parts only when it runs."""
+
+import logging
+import signal
+import sys
+
+import typer
+
+from boxtrail.cli import console, track
+from boxtrail.errors import BoxtrailError
+
+INTERRUPTED = 130
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("track")(track.track)
+
+
+@app.callback()
+def _describe() -> None:
+    """Track objects in video with a YOLOv8 model."""
+
+
+def main() -> None:
+    logger = logging.getLogger("boxtrail")
+    logger.addHandler(console.LogHandler())
+    logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="boxtrail")
+    except BoxtrailError as error:
+        console.say(f"error: {error}")
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

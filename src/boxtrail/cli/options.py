@@ -1,0 +1,28 @@
+"""Options that mean the same in every command."""
+
+from typing import Annotated
+
+from typer import Option
+
+MODEL_HELP = "A .pt or .onnx file, or yolov8n to yolov8x."
+ENGINE_HELP = "auto, openvino or onnxruntime."
+PRECISION_HELP = "auto, fp32, fp16 or bf16."
+IMGSZ_HELP = "The long side of the detector's input, or WIDTHxHEIGHT. Default: 256, or a static model's own."
+TRACKER_HELP = "trail, botsort, bytetrack, or a YAML file."
+
+Model = Annotated[str | None, Option("--model", help=MODEL_HELP, show_default="yolov8n")]
+Engine = Annotated[str, Option("--engine", help=ENGINE_HELP)]
+Device = Annotated[str, Option("--device", help="Where the detector runs: cpu.")]
+Precision = Annotated[str, Option("--precision", help=PRECISION_HELP)]
+Imgsz = Annotated[str | None, Option("--imgsz", help=IMGSZ_HELP)]
+Classes = Annotated[
+    list[str] | None,
+    Option("--classes", help="Names or numbers, with commas. vehicle=car+truck+bus merges labels."),
+]
+Conf = Annotated[float, Option("--conf", help="The detector's floor. The trackers need the weak boxes.")]
+MinScore = Annotated[float, Option("--min-score", help="Report only tracks with at least this score.")]
+Nms = Annotated[str, Option("--nms", help="class-aware, class-agnostic or soft.")]
+NmsIou = Annotated[float, Option("--nms-iou", help="The overlap above which NMS suppresses a box.")]
+Tracker = Annotated[str, Option("--tracker", help=TRACKER_HELP)]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output, and nothing else.")]

@@ -1,0 +1,2 @@
+def track() -> None:
+    """Track."""

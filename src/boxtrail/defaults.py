@@ -1,0 +1,9 @@
+"""Defaults that the command line and the Python API share."""
+
+MODEL = "yolov8n"
+IMGSZ = 256
+CONF = 0.1
+NMS = "class-aware"
+NMS_IOU = 0.7
+TRACKER = "bytetrack"
+FRAME_RATE = 30.0  # for sources that have none: image folders and arrays

@@ -1,0 +1,23 @@
+"""What this machine gives the process."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BOXTRAIL_CACHE") or platformdirs.user_cache_dir("boxtrail")).absolute()
+
+
+def usable_cores() -> int:
+    """The cores left by the affinity mask and by a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
+        quota, period = _CPU_QUOTA.read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores

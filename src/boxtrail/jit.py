@@ -1,0 +1,40 @@
+"""How every Numba kernel is compiled."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import is_jitted
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compiled on first use and cached on disk. It releases the GIL."""
+    return _compile(function, nogil=True)
+
+
+def inlined(function: Function) -> Function:
+    """For a small helper of kernels, where a call would cost more than the work."""
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: Any, **flags: bool) -> Any:
+    # Numba's cache misses a change to a callee in another file. It is keyed by name, so the name
+    # carries a checksum of this file and, through their names, of the kernels that the file imports.
+    callees = sorted(value.__qualname__ for value in function.__globals__.values() if is_jitted(value))
+    checksum = zlib.crc32(" ".join(callees).encode(), _file_checksum(function.__code__.co_filename))
+    function.__qualname__ += f"_{checksum:08x}"
+    # No fastmath: it assumes that there is no NaN.
+    try:
+        return numba.njit(function, cache=True, error_model="numpy", **flags)
+    except RuntimeError:  # neither the package nor the home folder is writable
+        return numba.njit(function, error_model="numpy", **flags)
+
+
+@cache
+def _file_checksum(path: str) -> int:
+    return zlib.crc32(Path(path).read_bytes())

@@ -1,0 +1,1 @@
+"""Sources, the detector, the pipeline and its outputs."""
