@@ -1,0 +1,1 @@
+"""Files to files: weights to ONNX, and ONNX to FP16."""
