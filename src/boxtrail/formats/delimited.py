@@ -1,0 +1,303 @@
+"""Rows of boxes as trackers, people and spreadsheets save them, read into named columns of numbers."""
+
+import csv
+import io
+import re
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from boxtrail.errors import InputError
+from boxtrail.names import ClassNames
+
+_SPACES = " "
+_DELIMITERS = (",", ";", "\t", "|", _SPACES)
+_MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score")
+_MOT_CLASS_COLUMN = 7
+_FEWEST_COLUMNS = 6
+_MOST_TITLE_LINES = 30
+_LONGEST_LINE = 10_000
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more, or one and a bit
+
+# Header names, in lower case and without punctuation. The first that a header has is used, so that
+# MOTChallenge's world coordinates x and y lose to bb_left and bb_top.
+_SPELLINGS = {
+    "frame": "frame frameid framenumber frameno framenum frameindex frameidx",
+    "time": "time",
+    "id": "trackid trackerid objectid objid targetid id identity track",
+    "left": "bbleft bboxleft left x1 xmin xtl bboxx x",
+    "top": "bbtop bboxtop top y1 ymin ytl bboxy y",
+    "centre_x": "cx xc xcenter xcentre centerx centrex",
+    "centre_y": "cy yc ycenter ycentre centery centrey",
+    "right": "right x2 xmax xbr",
+    "bottom": "bottom y2 ymax ybr",
+    "width": "bbwidth bboxwidth bboxw width w",
+    "height": "bbheight bboxheight bboxh height h",
+    "score": "score conf confidence",
+    "class_id": "classid categoryid",
+    "class": "class classname cls label category",
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    values: dict[str, np.ndarray]  # float64 by field, in the order of the file
+    lines: np.ndarray
+    names: ClassNames = field(default_factory=ClassNames)
+    times: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    first_line: int  # of the boxes
+    header: list[str]
+    width: int
+    fields: dict[str, int]  # the column of each field
+
+
+def text_lines(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig")
+
+
+def read_delimited(path: Path, data: bytes) -> Columns:
+    layout = _find_layout(path, text_lines(data))
+    if layout is None:
+        return Columns({}, np.empty(0, np.int64))
+    labels: dict[str, int] = {}
+    converters: dict[int, Callable[[str], float]] = {}
+    if layout.header:
+        used = {*layout.fields.values(), *_unnamed_class_columns(layout)}
+        converters = {column: len for column in range(layout.width) if column not in used}
+    if "class" in layout.fields:
+        converters[layout.fields["class"]] = lambda label: labels.setdefault(label, len(labels))
+
+    matrix, lines = _read_clean(data, layout, converters) or _read_untidy(path, data, layout, converters)
+    values = {name: matrix[:, column] for name, column in layout.fields.items()}
+    if "centre_x" in values:
+        values["left"] = values["centre_x"] - values["width"] / 2
+        values["top"] = values["centre_y"] - values["height"] / 2
+    if _holds_classes(after_score := matrix[:, _unnamed_class_columns(layout)]):
+        values["class_id"] = after_score[:, 0]
+    return Columns(values, lines, _name_classes(values, list(labels)) if labels else ClassNames())
+
+
+def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
+    """Look past any titles and comments for the first row of numbers. None if there are no rows."""
+    titles: list[tuple[int, str]] = []
+    for number, line in enumerate(lines, 1):
+        if _is_blank(line):
+            continue
+        if len(line) > _LONGEST_LINE or "\0" in line or len(titles) > _MOST_TITLE_LINES:
+            raise InputError(f"{path} is not a table of boxes in UTF-8 text")
+        delimiter = max(_DELIMITERS, key=lambda delimiter: sum(map(_is_number, _split(line, delimiter))))
+        cells = _split(line, delimiter)
+        numbered_header = [cell for cell in cells if cell] == [
+            str(n) for n in range(len(cells) - (not cells[0]))
+        ]
+        is_row = (
+            sum(map(_is_number, cells)) > len(cells) / 2 or sum(map(_is_number, cells)) >= _FEWEST_COLUMNS
+        )
+        if line.startswith("#") or numbered_header or not is_row:
+            titles.append((number, line))
+            continue
+        if len(cells) < _FEWEST_COLUMNS:
+            raise InputError(
+                f"{path}, line {number}: a short row of {len(cells)} values; "
+                "a box needs frame, id, left, top, width and height"
+            )
+        headers = [_split(title.lstrip("# "), delimiter) for _, title in titles]
+        header = max(
+            reversed(headers), key=lambda header: (len(_named_fields(header)), len(header)), default=[]
+        )
+        header = header if len(header) >= _FEWEST_COLUMNS else []
+        return _Layout(
+            delimiter, number, header, max(len(header), len(cells)), _fields(path, header, len(cells))
+        )
+    for number, title in titles:
+        is_header = any("frame" in _named_fields(_split(title, delimiter)) for delimiter in _DELIMITERS)
+        if not (is_header or title.startswith("#")):
+            raise InputError(f"{path}, line {number}: expected a row of numbers, not {title.strip()[:40]!r}")
+    return None
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip(',;|" \t\n')
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(_cells([line], delimiter))[1]
+
+
+def _cells(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line and cells, without the empty cells that spreadsheets leave at its end."""
+    if delimiter == _SPACES:
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        yield reader.line_num, cells
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def _named_fields(header: list[str]) -> dict[str, int]:
+    plain = [re.sub(r"[\W_]", "", name.casefold()) for name in header]
+    return {
+        name: plain.index(found[0])
+        for name, spellings in _SPELLINGS.items()
+        if (found := [spelling for spelling in spellings.split() if spelling in plain])
+    }
+
+
+def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
+    """Columns go by their names, and by MOTChallenge's order where no name says otherwise."""
+    named = _named_fields(header)
+    start = 1 if header and not header[0] else 0  # a data frame's index
+    ordered = {name: start + offset for offset, name in enumerate(_MOT_ORDER) if start + offset < width}
+    box_columns = range(start, start + _FEWEST_COLUMNS)
+    if all(ordered.get(name) == column for name, column in named.items() if column in box_columns):
+        free = {name: column for name, column in ordered.items() if column not in named.values()}
+        named = {**named, **free} if "score" not in named else {**named, **free, "score": named["score"]}
+    for box in ("left top right bottom", "left top width height", "centre_x centre_y width height"):
+        if named.keys() >= {"frame", *box.split()}:
+            kept = {"frame", "time", "id", "score", "class_id", "class", *box.split()}
+            return {name: column for name, column in named.items() if name in kept}
+    raise InputError(
+        f"{path}: cannot find the frame and the box in the header {', '.join(header)[:120]!r}; "
+        "name the columns frame, id, and either x1, y1, x2, y2 or left, top, width, height"
+    )
+
+
+def _unnamed_class_columns(layout: _Layout) -> list[int]:
+    """MOTChallenge's eighth and ninth columns, where there is no header of names to say what they hold."""
+    if any(name and not name.isdecimal() for name in layout.header):
+        return []
+    first = layout.fields["frame"] + _MOT_CLASS_COLUMN
+    return list(range(first, min(first + 2, layout.width)))
+
+
+def _holds_classes(columns: np.ndarray) -> bool:
+    """MOT16 and later have a class and a visibility there; MOT15 has world coordinates."""
+    if not columns.size:
+        return False
+    return bool((columns[:, 0] == np.rint(columns[:, 0])).all() and (np.abs(columns[:, 1:]) <= 1).all())
+
+
+def _read_clean(
+    data: bytes, layout: _Layout, converters: dict[int, Callable[[str], float]]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """NumPy's parser is ten times faster than `_read_untidy`, but only takes one plain row on every line."""
+    if layout.delimiter == ";":  # from a locale where a point may group thousands
+        return None
+    with suppress(ValueError):
+        matrix = np.loadtxt(
+            islice(text_lines(data), layout.first_line - 1, None),
+            delimiter=None if layout.delimiter == _SPACES else layout.delimiter,
+            converters=converters or None,
+            comments=None,
+            quotechar='"',
+            ndmin=2,
+        )
+        lines = np.arange(layout.first_line, data.count(b"\n") + 1 + (not data.endswith(b"\n")))
+        if matrix.shape == (len(lines), layout.width):
+            return matrix, lines
+    return None
+
+
+def _read_untidy(
+    path: Path, data: bytes, layout: _Layout, converters: dict[int, Callable[[str], float]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Row by row, which allows for blank lines and decimal commas, and can say which line is wrong."""
+    values, lines = array("d"), array("q")
+    marks = _DecimalMarks(path, layout.delimiter)
+    # Only a header tells a row whose last cells are empty from a row that was cut off.
+    needed = layout.width
+    if layout.header:
+        needed = 1 + max(column for column in range(layout.width) if column not in converters)
+    number = 0
+    try:
+        for number, cells in _cells(text_lines(data), layout.delimiter):
+            if number < layout.first_line or not cells or cells[0].startswith("#") or cells == layout.header:
+                continue
+            if not needed <= len(cells) <= layout.width:
+                raise InputError(
+                    f"{path}, line {number}: a {'short' if len(cells) < needed else 'long'} row of {len(cells)} "
+                    f"values, where {'the header' if layout.header else f'line {layout.first_line}'} "
+                    f"has {layout.width}"
+                )
+            cells += [""] * (layout.width - len(cells))
+            values.extend(
+                converters[column](cell) if column in converters else marks.number(cell, number, column)
+                for column, cell in enumerate(cells)
+            )
+            lines.append(number)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {number + 1}: {error}") from None
+    marks.check()
+    return np.array(values).reshape(-1, layout.width), np.array(lines)
+
+
+class _DecimalMarks:
+    """Reads numbers with a decimal point or comma, and refuses a file where either may group thousands."""
+
+    def __init__(self, path: Path, delimiter: str) -> None:
+        self._path = path
+        self._suspect = ".," if delimiter == ";" else ","
+        self._first: dict[str, tuple[int, str]] = {}  # by mark: the line and cell where it first appears
+        self._surely_decimal = False
+
+    def number(self, cell: str, line: int, column: int) -> float:
+        if mark := "," if "," in cell else "." if "." in cell else "":
+            self._first.setdefault(mark, (line, cell))
+            self._surely_decimal = self._surely_decimal or not _GROUPED.fullmatch(cell)
+        try:
+            return float(cell.replace(",", "."))
+        except ValueError:
+            cause = f"holds {cell[:40]!r}, which is not a plain number" if cell else "is empty"
+            raise InputError(f"{self._path}, line {line}: column {column + 1} {cause}") from None
+
+    def check(self) -> None:
+        if len(self._first) > 1:
+            (first_line, first), (line, cell) = self._first.values()
+            raise InputError(
+                f"{self._path}, line {line}: {cell!r} has another decimal mark than {first!r} on line "
+                f"{first_line}; use one mark, and no thousands separators"
+            )
+        for mark, (line, cell) in self._first.items():
+            if mark in self._suspect and not self._surely_decimal:
+                raise InputError(
+                    f"{self._path}, line {line}: {cell!r} may hold a decimal mark or a thousands separator; "
+                    "save the file with commas between values, decimal points and no thousands separators"
+                )
+
+
+def _name_classes(values: dict[str, np.ndarray], labels: list[str]) -> ClassNames:
+    """Resolve a column of labels, which holds indices into `labels`. It may give names or numbers."""
+    indices = values.pop("class").astype(np.int64)
+    # `writers.csv_cell` puts an apostrophe before a name that looks like a formula.
+    labels = [re.sub(r"^'(?=\s*[=+@-])", "", label.strip()) for label in labels]
+    if "class_id" not in values:
+        if all(_is_number(label) or not label for label in labels):
+            values["class_id"] = np.array([float(label.replace(",", ".") or -1) for label in labels])[indices]
+            return ClassNames()
+        alphabet = sorted(set(labels))
+        values["class_id"] = np.searchsorted(alphabet, labels).astype(np.float64)[indices]
+    numbers, rows = np.unique(values["class_id"], return_index=True)
+    named = zip(numbers.tolist(), indices[rows], strict=True)
+    return ClassNames(
+        {int(number): labels[index] for number, index in named if number.is_integer() and labels[index]}
+    )

@@ -1,0 +1,186 @@
+"""A file of tracks, detections or ground truth, read into arrays. docs/formats.md lists what is accepted."""
+
+import codecs
+import json
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from boxtrail.errors import InputError
+from boxtrail.formats.delimited import Columns, read_delimited, text_lines
+from boxtrail.names import ClassNames
+
+MAX_BYTES = 1 << 30
+NO_CLASS = -1
+_LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class BoxTable:
+    """Every box of a sequence, as parallel arrays sorted by frame."""
+
+    frames: np.ndarray  # (n,) int64
+    ids: np.ndarray  # (n,) int64; -1 for a detection
+    xyxy: np.ndarray  # (n, 4) float64, pixels
+    scores: np.ndarray  # (n,) float64; in ground truth, 0 marks a row to ignore
+    classes: np.ndarray  # (n,) int64; -1 where there is none
+    names: ClassNames = field(default_factory=ClassNames)
+    times: dict[int, float] = field(default_factory=dict)  # seconds by frame, for the frames that state it
+    path: Path | None = None
+    lines: np.ndarray | None = None  # (n,) each row's line in `path`
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(
+            self,
+            frames=self.frames[rows],
+            ids=self.ids[rows],
+            xyxy=self.xyxy[rows],
+            scores=self.scores[rows],
+            classes=self.classes[rows],
+            lines=None if self.lines is None else self.lines[rows],
+        )
+
+    @property
+    def last_frame(self) -> int:
+        """The last frame that the file mentions: JSON Lines also lists the empty ones."""
+        return max(int(self.frames[-1]) if len(self) else 0, max(self.times, default=0))
+
+    def in_frame(self, frame: int) -> Self:
+        return self[slice(*np.searchsorted(self.frames, [frame, frame + 1]))]
+
+    def place(self, row: int) -> str:
+        """Where a row came from, to begin a message with."""
+        return f"frame {self.frames[row]}" if self.lines is None else f"{self.path}, line {self.lines[row]}"
+
+
+def read_boxes(path: str | Path) -> BoxTable:
+    """Read MOTChallenge text, or Boxtrail's CSV or JSON Lines. The content decides which, not the name."""
+    path = Path(path)
+    data = _read_bytes(path)
+    is_json = data[:4096].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+    try:
+        columns = _read_json_lines(path, text_lines(data)) if is_json else read_delimited(path, data)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    return _table(path, columns)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # A pipe has no size until it has been read.
+            if path.stat().st_size <= MAX_BYTES and len(data := file.read(MAX_BYTES + 1)) <= MAX_BYTES:
+                return data
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    raise InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB, the limit for a file of boxes; split it")
+
+
+_JSON_FIELDS = ("frame", "id", "left", "top", "right", "bottom", "score", "class_id")
+
+
+def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
+    rows, row_lines = [], []
+    names, times = ClassNames(), {}
+    frame_lines: dict[int, int] = {}
+    for number, line in enumerate(lines, 1):
+        if line.isspace():
+            continue
+        try:
+            record = json.loads(line)
+            frame = float(record["frame"])
+            if record.get("time") is not None:
+                times[int(frame)] = float(record["time"])
+            for box in record["detections" if "detections" in record else "tracks"]:
+                x1, y1, x2, y2 = box["xyxy"]
+                label = int(box.get("class_id", NO_CLASS))
+                if "class" in box and label != NO_CLASS:
+                    names[label] = str(box["class"])
+                rows.append(
+                    (frame, *map(float, (box.get("id", -1), x1, y1, x2, y2, box.get("score", 1))), label)
+                )
+                row_lines.append(number)
+            first = frame_lines.setdefault(int(frame), number)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {number}: not one whole JSON object ({error.msg})") from None
+        except KeyError as error:
+            raise InputError(f"{path}, line {number}: the key {error} is missing") from None
+        except (ArithmeticError, AttributeError, RecursionError, TypeError, ValueError) as error:
+            raise InputError(f"{path}, line {number}: not a frame as Boxtrail writes it ({error})") from None
+        if first != number:
+            raise InputError(f"{path}, line {number}: frame {frame:.0f} was already given on line {first}")
+    values = np.array(rows, np.float64).reshape(-1, len(_JSON_FIELDS))
+    return Columns(
+        dict(zip(_JSON_FIELDS, values.T, strict=True)), np.array(row_lines, np.int64), names, times
+    )
+
+
+def _table(path: Path, columns: Columns) -> BoxTable:
+    values, lines = columns.values, columns.lines
+
+    def numbers(name: str, default: float = np.nan, *, whole: bool = False) -> np.ndarray:
+        if name not in values:
+            return np.full(len(lines), default, np.int64 if whole else np.float64)
+        column = np.ascontiguousarray(values[name])
+        usable = np.abs(column) < _LARGEST_NUMBER
+        if whole:
+            usable &= column == np.rint(column)
+        if not usable.all():
+            row = usable.argmin()
+            kind = "a whole number of at most 15 digits" if whole else "a finite number of at most 15 digits"
+            raise InputError(f"{path}, line {lines[row]}: the {name} is {column[row]:g}, not {kind}")
+        return column.astype(np.int64) if whole else column
+
+    left, top = numbers("left"), numbers("top")
+    right = numbers("right") if "right" in values else left + numbers("width")
+    bottom = numbers("bottom") if "bottom" in values else top + numbers("height")
+    frames = numbers("frame", 0, whole=True)
+    times = columns.times
+    if "time" in values:
+        distinct, rows = np.unique(frames, return_index=True)
+        times = dict(zip(distinct.tolist(), numbers("time")[rows].tolist(), strict=True))
+    table = BoxTable(
+        frames,
+        numbers("id", -1, whole=True),
+        np.column_stack([left, top, right, bottom]),
+        numbers("score", 1),
+        numbers("class_id", NO_CLASS, whole=True),
+        columns.names,
+        times,
+        path,
+        lines,
+    )
+    if len(inverted := np.flatnonzero((right < left) | (bottom < top))):
+        log.warning(
+            "%s: a box has a negative width or height, so it overlaps nothing (%d in all)",
+            table.place(inverted[0]),
+            len(inverted),
+        )
+    return _sorted(table)
+
+
+def _sorted(table: BoxTable) -> BoxTable:
+    """By frame and then id, so that the order of the file cannot decide a tie."""
+    steps = np.diff(table.frames)
+    if ((steps < 0) | ((steps == 0) & (np.diff(table.ids) < 0))).any():
+        table = table[np.lexsort((table.ids, table.frames))]
+    frames, ids = table.frames, table.ids
+    if len(table) and frames[0] < 0:
+        raise InputError(f"{table.place(0)}: the frame is {frames[0]}, but frames count from 1")
+    repeated = (frames[1:] == frames[:-1]) & (ids[1:] == ids[:-1]) & (ids[1:] >= 0)
+    if repeated.any() and table.lines is not None:
+        row = int(repeated.argmax())
+        raise InputError(
+            f"{table.place(row + 1)}: id {ids[row]} is repeated in frame {frames[row]}; "
+            f"it is also on line {table.lines[row]}"
+        )
+    return table
