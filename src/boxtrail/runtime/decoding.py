@@ -1,0 +1,72 @@
+"""From an engine's raw output to candidate boxes, in input pixels."""
+
+import numpy as np
+
+from boxtrail.jit import kernel
+from boxtrail.runtime.model_file import Layout
+
+Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # xyxy float32, scores float32, labels int64
+
+
+def find_candidates(
+    output: np.ndarray, layout: Layout, classes: np.ndarray, labels: np.ndarray, conf: float, every_class: bool
+) -> Candidates:
+    """Boxes that score above `conf` in one of `classes`, each of which is reported as its `labels` entry."""
+    if layout is Layout.FINAL:
+        return _final_candidates(output, classes, labels, conf, every_class)
+    if layout is Layout.OBJECTNESS:
+        likely = output[output[:, 4] > conf]
+        output = np.ascontiguousarray(np.hstack([likely[:, :4], likely[:, 5:] * likely[:, 4:5]]).T)
+    if every_class:
+        chosen, anchors = np.nonzero(output[4 + classes] > conf)
+        return _corners(output, anchors.copy()), output[4 + classes[chosen], anchors], labels[chosen]
+    return _best_candidates(output, classes, labels, np.float32(conf))
+
+
+def _final_candidates(
+    output: np.ndarray, classes: np.ndarray, labels: np.ndarray, conf: float, every_class: bool
+) -> Candidates:
+    rows = output[(output[:, 4] > conf) & np.isin(output[:, 5], classes)]
+    if not every_class:
+        # An NMS-free head lists one box under several classes.
+        rows = rows[np.argsort(-rows[:, 4], kind="stable")]
+        rows = rows[np.sort(np.unique(rows[:, :4], axis=0, return_index=True)[1])]
+    return rows[:, :4].copy(), rows[:, 4].copy(), labels[np.searchsorted(classes, rows[:, 5])]
+
+
+@kernel
+def best_scores(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The maximum down the chosen rows, taken row by row so that it vectorises."""
+    best = np.zeros(scores.shape[1], np.float32)
+    for number in classes:
+        row = scores[number]
+        for anchor in range(len(best)):
+            best[anchor] = row[anchor] if row[anchor] > best[anchor] else best[anchor]
+    return best
+
+
+@kernel
+def _best_candidates(output: np.ndarray, classes: np.ndarray, labels: np.ndarray, conf: float) -> Candidates:
+    best = best_scores(output[4:], classes)
+    anchors = np.empty(len(best), np.int64)
+    scores = np.empty(len(best), np.float32)
+    found = np.empty(len(best), np.int64)
+    count = 0
+    for anchor in range(len(best)):
+        if best[anchor] > conf:
+            choice = 0
+            while output[4 + classes[choice], anchor] != best[anchor]:
+                choice += 1
+            anchors[count], scores[count], found[count] = anchor, best[anchor], labels[choice]
+            count += 1
+    return _corners(output, anchors[:count]), scores[:count], found[:count]
+
+
+@kernel
+def _corners(output: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    xyxy = np.empty((len(anchors), 4), np.float32)
+    for row in range(len(anchors)):
+        for axis in range(2):
+            centre, half = output[axis, anchors[row]], output[axis + 2, anchors[row]] / 2
+            xyxy[row, axis], xyxy[row, axis + 2] = centre - half, centre + half
+    return xyxy

@@ -1,0 +1,156 @@
+"""A model on an engine: pictures in, detections out."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from boxtrail import defaults
+from boxtrail.boxes import Detections
+from boxtrail.errors import InputError
+from boxtrail.host import usable_cores
+from boxtrail.jit import kernel
+from boxtrail.names import ClassChoice, select_classes
+from boxtrail.runtime.decoding import find_candidates
+from boxtrail.runtime.engines import Session, check_choice, open_engine
+from boxtrail.runtime.engines.base import Interest
+from boxtrail.runtime.letterbox import PADDING, InputSize, Letterbox, Shape, fit, parse_imgsz
+from boxtrail.runtime.model_file import Layout, ModelFile, inspect_model
+from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.nms import METHODS, suppress
+from boxtrail.runtime.pictures import ArrayPicture, Picture
+
+MAX_DETECTIONS = 300
+_SHAPES_KEPT = 16  # each holds a compiled copy of the model
+
+
+class Detector:
+    """Call it with a BGR image for that image's detections. It keeps none of the caller's buffers."""
+
+    def __init__(
+        self,
+        model: str | Path = defaults.MODEL,
+        *,
+        engine: str = "auto",
+        device: str = "cpu",
+        precision: str = "auto",
+        imgsz: int | str | None = None,
+        classes: ClassChoice = None,
+        conf: float = defaults.CONF,
+        nms: str = defaults.NMS,
+        nms_iou: float = defaults.NMS_IOU,
+        every_class: bool = False,
+    ) -> None:
+        check_choice(engine, device, precision)
+        check_fraction("--conf", conf)
+        check_fraction("--nms-iou", nms_iou)
+        if nms not in METHODS:
+            raise InputError(f"there is no NMS method {nms!r}; choose from {', '.join(METHODS)}")
+        size = None if imgsz is None else parse_imgsz(imgsz)
+
+        self.model = inspect_model(resolve_model(model))
+        self._size = _input_size(self.model, size)
+        selection = select_classes(classes, self.model.names)
+        self.names = selection.names
+        self._interest = Interest(np.array(sorted(selection.labels), np.int64), float(conf))
+        self._labels = np.array([selection.labels[number] for number in self._interest.classes], np.int64)
+        self._every_class = every_class
+        self._nms = nms
+        # A model that does its own suppression needs ours only for what it could not know.
+        is_settled = self.model.layout is Layout.FINAL and nms == "class-aware"
+        self._nms_iou = 1.0 if is_settled and len(self.names) == len(self._labels) else float(nms_iou)
+        self.engine = open_engine(self.model, engine, precision)
+        self._sessions: dict[Shape, Session] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, image: np.ndarray) -> Detections:
+        picture = ArrayPicture(image)
+        letterbox = self.letterbox(picture.shape)
+        with self._lock:
+            session = self._session(letterbox.input_shape)
+            return self.decode(infer(session, picture, letterbox), letterbox)
+
+    def raw(self, image: np.ndarray) -> np.ndarray:
+        """The model's whole output for an image, without its batch axis. Slow: it compiles the model."""
+        picture = ArrayPicture(image)
+        letterbox = self.letterbox(picture.shape)
+        (session,) = self.engine.open(letterbox.input_shape, 1, usable_cores())
+        return infer(session, picture, letterbox).copy()
+
+    def input_shape(self, height: int, width: int) -> Shape:
+        return self.letterbox((height, width)).input_shape
+
+    def letterbox(self, frame_shape: Shape, pixel_aspect: float = 1.0) -> Letterbox:
+        return fit(frame_shape, pixel_aspect, self._size, 1 if self.model.shape else self.model.stride)
+
+    def open_sessions(self, shape: Shape, count: int) -> list[Session]:
+        """Sessions that share the cores between them."""
+        return self.engine.open(shape, count, max(1, usable_cores() // count), self._interest)
+
+    def decode(self, output: np.ndarray, letterbox: Letterbox) -> Detections:
+        classes, conf = self._interest.classes, self._interest.conf
+        xyxy, scores, labels = find_candidates(
+            output, self.model.layout, classes, self._labels, conf, self._every_class
+        )
+        across_classes, soft = self._nms == "class-agnostic", self._nms == "soft"
+        kept = suppress(xyxy, scores, labels, self._nms_iou, across_classes, soft, conf, MAX_DETECTIONS)
+        origin = (letterbox.left, letterbox.top)
+        boxes, kept = _to_frame(xyxy, kept, origin, letterbox.scale, letterbox.frame_shape[::-1])
+        return Detections(boxes, scores[kept], labels[kept])
+
+    def _session(self, shape: Shape) -> Session:
+        session = self._sessions.pop(shape, None) or self.open_sessions(shape, 1)[0]
+        self._sessions[shape] = session
+        if len(self._sessions) > _SHAPES_KEPT:
+            del self._sessions[next(iter(self._sessions))]
+        return session
+
+
+def infer(session: Session, picture: Picture, letterbox: Letterbox) -> np.ndarray:
+    place(picture, letterbox, session.pixels)
+    return session.infer()
+
+
+def place(picture: Picture, letterbox: Letterbox, pixels: np.ndarray) -> None:
+    if letterbox.picture_shape != letterbox.input_shape:
+        pixels.fill(PADDING)
+    picture.scale_into(letterbox.picture(pixels))
+
+
+def check_fraction(option: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise InputError(f"{option} must be from 0 to 1, not {value}")
+
+
+def _input_size(model: ModelFile, asked: InputSize | None) -> InputSize:
+    if model.shape is None:
+        return asked or defaults.IMGSZ
+    if asked not in (None, model.shape, max(model.shape)):
+        height, width = model.shape
+        raise InputError(
+            f"{model.path} takes only {width}x{height}; leave out --imgsz, or export the model at that size"
+        )
+    return model.shape
+
+
+@kernel
+def _to_frame(
+    xyxy: np.ndarray,
+    rows: np.ndarray,
+    origin: tuple[int, int],
+    scale: tuple[float, float],
+    size: tuple[int, int],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those rows in frame pixels, less any that lie wholly in the padding or are not numbers."""
+    boxes = np.empty((len(rows), 4), np.float32)
+    count = 0
+    for row in rows:
+        is_visible = True
+        for axis in range(2):
+            low = (xyxy[row, axis] - origin[axis]) * scale[axis]
+            high = (xyxy[row, axis + 2] - origin[axis]) * scale[axis]
+            is_visible &= low < high and high > 0 and low < size[axis]
+            boxes[count, axis], boxes[count, axis + 2] = max(low, 0.0), min(high, size[axis])
+        rows[count] = row
+        count += is_visible
+    return boxes[:count], rows[:count]

@@ -1,0 +1,60 @@
+"""What every engine offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from boxtrail.errors import InputError
+from boxtrail.runtime.letterbox import Shape
+from boxtrail.runtime.model_file import ModelFile
+
+
+@dataclass(frozen=True)
+class Interest:
+    """The part of the output that will be read. An engine may leave the rest uncomputed."""
+
+    classes: np.ndarray  # int64, ascending
+    conf: float
+
+
+class Session(Protocol):
+    """One inference at a time, for one thread. It owns its buffers."""
+
+    pixels: np.ndarray  # (height, width, 3) uint8 RGB, for the caller to fill
+
+    def infer(self) -> np.ndarray:
+        """The float32 output without its batch axis, valid until the next call."""
+
+
+class Engine(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, model: ModelFile, precision: str) -> None:
+        self.model = model
+        offered = self._precisions()
+        if precision != "auto" and precision not in offered:
+            raise InputError(
+                f"{self.name} cannot run {model.path.name} in {precision} on this CPU; "
+                f"pass --precision {' or '.join(offered)}, or a model that was exported in {precision}"
+            )
+        self.precision = offered[0] if precision == "auto" else precision
+
+    @abstractmethod
+    def _precisions(self) -> list[str]:
+        """What this model can run in here, fastest first."""
+
+    @abstractmethod
+    def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+        """`count` sessions that can run at once, on `threads` threads each."""
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the vendors' errors share no other base
+            reason = str(error).strip().rpartition("\n")[2]
+            raise InputError(f"{self.name} cannot load {self.model.path}: {reason}") from error

@@ -1,0 +1,49 @@
+"""ONNX Runtime on the CPU."""
+
+from typing import Any
+
+import numpy as np
+
+from boxtrail import vendors
+from boxtrail.runtime.engines.base import Engine, Interest, Session
+from boxtrail.runtime.letterbox import Shape
+
+_FATAL_ONLY = 4  # other errors reach us as exceptions
+
+
+class OnnxRuntimeEngine(Engine):
+    name = "onnxruntime"
+
+    def _precisions(self) -> list[str]:
+        vendors.require("onnxruntime", "The onnxruntime engine")
+        return [self.model.precision]
+
+    def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+        ort = vendors.load("onnxruntime", "The onnxruntime engine")
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = _FATAL_ONLY
+        # By default its threads spin between frames, which burns a core.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+
+        def load() -> Any:
+            return ort.InferenceSession(str(self.model.path), options, providers=["CPUExecutionProvider"])
+
+        with self._loading():
+            # A session's thread pool is shared by all its callers, so only one without a pool is shared.
+            runners = [load()] * count if threads == 1 else [load() for _ in range(count)]
+            return [_Session(runner, self.model.batch, shape) for runner in runners]
+
+
+class _Session:
+    def __init__(self, runner: Any, batch: int, shape: Shape) -> None:
+        self._runner = runner
+        source = runner.get_inputs()[0]
+        self._planes = np.zeros((batch, 3, *shape), np.float16 if "float16" in source.type else np.float32)
+        self._inputs = {source.name: self._planes}
+        self._outputs = [runner.get_outputs()[0].name]
+        self.pixels = np.zeros((*shape, 3), np.uint8)
+
+    def infer(self) -> np.ndarray:
+        np.divide(self.pixels.transpose(2, 0, 1), np.float32(255), out=self._planes[0])
+        return self._runner.run(self._outputs, self._inputs)[0][0].astype(np.float32, copy=False)
