@@ -7,3 +7,7 @@ NMS = "class-aware"
 NMS_IOU = 0.7
 TRACKER = "bytetrack"
 FRAME_RATE = 30.0  # for sources that have none: image folders and arrays
+LEARNING_RATE = 0.002
+EPOCHS = 40
+BATCH = 16
+VAL_SHARE = 0.3

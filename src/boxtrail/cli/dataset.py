@@ -1,0 +1,71 @@
+"""`boxtrail dataset`"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from boxtrail import defaults
+from boxtrail.cli import console, options
+from boxtrail.errors import InputError
+
+if TYPE_CHECKING:
+    from boxtrail.training.dataset import Generated
+
+SOURCE_HELP = "A folder of MOT-layout sequences, a COCO .json file, or a folder of Pascal VOC files."
+BOX_ORDER_HELP = "xyxy, xywh, cxcywh or yxyx, with an n after it if normalised. Default: the format's own."
+SPLIT_HELP = "videos keeps each video on one side. frames divides each video, which flatters the score."
+
+Generate = Annotated[int | None, Option("--generate", help="Use this many generated clips of shoes.")]
+Frames = Annotated[int | None, Option("--frames", help="The length of a generated clip.", show_default="24")]
+Every = Annotated[int, Option("--every", help="Keep one frame in this many.")]
+MinInstances = Annotated[int, Option("--min-instances", help="Keep only images with this many objects.")]
+Split = Annotated[str, Option("--split", help=SPLIT_HELP)]
+Seed = Annotated[int, Option("--seed", min=0, max=2**31, help="The same seed gives the same result.")]
+
+
+def choose_source(
+    source: Path | None, clips: int | None, frames: int | None, seed: int
+) -> "Path | Generated":
+    from boxtrail.scenes.clips import FRAMES
+    from boxtrail.training.dataset import Generated
+
+    if source is None and clips is not None:
+        return Generated(clips, FRAMES if frames is None else frames, seed)
+    if source is None or clips is not None:
+        raise InputError("give either labelled data or --generate with a number of clips")
+    if frames is not None:
+        raise InputError("--frames is for generated clips; --every thins your own")
+    return source
+
+
+def dataset(
+    source: Annotated[Path | None, Argument(help=SOURCE_HELP)] = None,
+    out: Annotated[Path, Option("--out", help="The dataset's folder.")] = Path("dataset"),
+    generate: Generate = None,
+    frames: Frames = None,
+    classes: options.Classes = None,
+    min_instances: MinInstances = 0,
+    every: Every = 1,
+    box_order: Annotated[str | None, Option("--box-order", help=BOX_ORDER_HELP)] = None,
+    split: Split = "videos",
+    val_share: Annotated[float, Option("--val-share", help="The share for validation.")] = defaults.VAL_SHARE,
+    seed: Seed = 0,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Build a YOLO dataset from labelled videos, labelled images or generated clips."""
+    from boxtrail.training.dataset import DATA_FILE, Choices, build_dataset
+
+    choices = Choices(classes, min_instances, every, split, val_share, seed)
+    chosen = choose_source(source, generate, frames, seed)
+    sides = build_dataset(chosen, out, choices, box_order=box_order, overwrite=overwrite)
+    if as_json:
+        print(
+            json.dumps({"data": str(out / DATA_FILE), **{name: asdict(side) for name, side in sides.items()}})
+        )
+    for name, side in sides.items():
+        console.say(f"{name}: {side.images} images of {side.videos} videos, {sum(side.boxes.values())} boxes")
+    console.say(f"wrote {out / DATA_FILE}")

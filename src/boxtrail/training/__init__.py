@@ -1,0 +1,1 @@
+"""Datasets, training, the shoe study and the demo."""

@@ -1,0 +1,212 @@
+"""Building a YOLO dataset from labelled videos."""
+
+import logging
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from boxtrail import defaults
+from boxtrail.errors import InputError
+from boxtrail.files import check_outputs, reporting_write_errors
+from boxtrail.formats.labels import LabelledImage
+from boxtrail.names import ClassNames, select_classes
+from boxtrail.scenes.clips import FRAMES, camera_of, write_clip
+from boxtrail.training.splits import stratified_split
+from boxtrail.training.videos import Video, read_videos
+
+logger = logging.getLogger(__name__)
+
+DATA_FILE = "data.yaml"
+HELD_OUT_SEEDS = 1_000_000  # clips from this seed on are never put in a dataset
+_SIGNATURE = "# Written by boxtrail dataset\n"
+_FOLDERS = ("images", "labels", "clips")
+_LONGEST_NAME = 60
+
+NamedImages = Mapping[str, LabelledImage]  # by the stem that each is written under
+
+
+@dataclass(frozen=True)
+class Generated:
+    clips: int
+    frames: int = FRAMES
+    first_seed: int = 0
+
+    def __post_init__(self) -> None:
+        if min(self.clips, self.frames) < 1:
+            raise InputError("--generate and --frames must be at least 1")
+        if not 0 <= self.first_seed <= HELD_OUT_SEEDS - self.clips:
+            raise InputError(
+                f"seeds from 0 to {HELD_OUT_SEEDS - 1} are for datasets; lower --seed or --generate"
+            )
+
+    def write(self, folder: Path) -> None:
+        logger.info("generating %d clips of %d frames", self.clips, self.frames)
+        for seed in range(self.first_seed, self.first_seed + self.clips):
+            write_clip(folder / camera_of(seed) / f"clip-{seed}", seed, self.frames)
+
+
+@dataclass(frozen=True)
+class Choices:
+    classes: list[str] | None = None
+    min_instances: int = 0
+    every: int = 1
+    split: str = "videos"
+    val_share: float = defaults.VAL_SHARE
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.split not in ("videos", "frames"):
+            raise InputError(f"unknown split {self.split!r}; choose videos or frames")
+        if not 0 < self.val_share < 1:
+            raise InputError(f"--val-share is {self.val_share:g}; it must lie between 0 and 1")
+        if self.every < 1 or self.min_instances < 0:
+            raise InputError("--every must be at least 1, and --min-instances at least 0")
+
+
+@dataclass(frozen=True)
+class Side:
+    videos: int
+    images: int
+    boxes: dict[str, int]  # by class
+
+
+def build_dataset(
+    source: Path | Generated,
+    out: Path,
+    choices: Choices,
+    *,
+    box_order: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Side]:
+    if isinstance(source, Path):
+        _refuse_overlap(source, out)
+    with staged_dataset(out, overwrite=overwrite) as staging:
+        if isinstance(source, Generated):
+            source.write(staging / "clips")
+            source = staging / "clips"
+        videos, names = read_videos(source, staging / "frames", box_order)
+        return write_split(staging, videos, names, choices)
+
+
+def _refuse_overlap(source: Path, out: Path) -> None:
+    if any(source.resolve().is_relative_to((out / name).resolve()) for name in (*_FOLDERS, DATA_FILE)):
+        raise InputError(f"cannot write to {out}: it would replace {source}, an input of this command")
+    if out.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"cannot write to {out}: it is inside {source}, an input of this command")
+
+
+@contextmanager
+def staged_dataset(out: Path, *, overwrite: bool) -> Iterator[Path]:
+    """A folder to build in. Its dataset moves to `out` once whole; other files there are left alone."""
+    data_file = out / DATA_FILE
+    check_outputs([data_file], overwrite=overwrite)
+    is_ours = data_file.exists() and data_file.read_bytes().startswith(_SIGNATURE.encode())
+    for name in (DATA_FILE, *_FOLDERS):
+        if (out / name).exists() and not is_ours:
+            raise InputError(f"{out / name} was not written by boxtrail dataset; choose another --out")
+    with reporting_write_errors(out):
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as staging:
+            yield Path(staging)
+            for name in (DATA_FILE, *_FOLDERS):
+                if (out / name).exists():
+                    (out / name).rename(Path(staging, f"old-{name}"))
+            for name in (*_FOLDERS, DATA_FILE):
+                if Path(staging, name).exists():
+                    Path(staging, name).rename(out / name)
+
+
+def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: Choices) -> dict[str, Side]:
+    selection = select_classes(choices.classes, names)
+    order = list(selection.names)
+    numbers = {old: order.index(label) for old, label in selection.labels.items()}
+    class_names = list(selection.names.values())
+    frames = [
+        (video, f"{index}-{_plain(video.path.name)}-{number:06d}", chosen)
+        for index, video in enumerate(videos, 1)
+        for number, frame in [*enumerate(video.frames, 1)][:: choices.every]
+        if len((chosen := renumbered(frame, numbers)).classes) >= choices.min_instances
+    ]
+    if not any(len(image.classes) for *_, image in frames):
+        raise InputError("no labelled image is left; check --classes and --min-instances")
+    if len(frames) < 2:
+        raise InputError("one image cannot be split for training and validation")
+
+    if choices.split == "frames":
+        train, val = stratified_split(frames, lambda frame: frame[0], choices.val_share, choices.seed)
+    else:
+        used = list(dict.fromkeys(video for video, *_ in frames))
+        if len(used) < 2:
+            raise InputError(
+                "one video cannot be on both sides of the split; add more, or pass --split frames"
+            )
+        held = set(stratified_split(used, lambda video: video.group, choices.val_share, choices.seed)[1])
+        train, val = ([frame for frame in frames if (frame[0] in held) == side] for side in (False, True))
+
+    sides = {"train": train, "val": val}
+    write_yolo(folder, {side: {stem: image for _, stem, image in sides[side]} for side in sides}, class_names)
+    return {
+        side: Side(
+            len({video for video, *_ in frames}),
+            len(frames),
+            _count_boxes(side, [image for *_, image in frames], class_names),
+        )
+        for side, frames in sides.items()
+    }
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W+", "-", name)[:_LONGEST_NAME]
+
+
+def _count_boxes(side: str, images: Iterable[LabelledImage], names: list[str]) -> dict[str, int]:
+    counts = np.bincount(np.concatenate([image.classes for image in images]), minlength=len(names))
+    if missing := [name for name, count in zip(names, counts, strict=True) if not count]:
+        logger.warning("%d classes have no box in %s, such as %r", len(missing), side, missing[0])
+    return dict(zip(names, counts.tolist(), strict=True))
+
+
+def renumbered(image: LabelledImage, numbers: Mapping[int, int]) -> LabelledImage:
+    """With only the classes in `numbers`, and no crowds: YOLO labels have no way to mark one."""
+    classes = np.array([numbers.get(number, -1) for number in image.classes.tolist()], np.int64)
+    keep = (classes >= 0) & ~image.crowd
+    return replace(
+        image,
+        xyxy=image.xyxy[keep],
+        classes=classes[keep],
+        crowd=image.crowd[keep],
+        difficult=image.difficult[keep],
+    )
+
+
+def write_yolo(
+    folder: Path,
+    sides: Mapping[str, NamedImages],
+    names: list[str],
+    place_image: Callable[[Path, Path], object] = shutil.copyfile,
+) -> None:
+    for side, images in sides.items():
+        for kind in ("images", "labels"):
+            (folder / kind / side).mkdir(parents=True)
+        for stem, image in images.items():
+            place_image(image.path, folder / "images" / side / f"{stem}{image.path.suffix.lower()}")
+            (folder / "labels" / side / f"{stem}.txt").write_text(_label_lines(image))
+    # No `path` entry: readers then look beside the file, so the folder can be moved.
+    content = {**{side: f"images/{side}" for side in sides}, "names": dict(enumerate(names))}
+    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    (folder / DATA_FILE).write_text(_SIGNATURE + text, encoding="utf-8")
+
+
+def _label_lines(image: LabelledImage) -> str:
+    corners = image.xyxy / ((image.width, image.height) * 2)
+    return "".join(
+        f"{number} {(x1 + x2) / 2:.6f} {(y1 + y2) / 2:.6f} {x2 - x1:.6f} {y2 - y1:.6f}\n"
+        for number, (x1, y1, x2, y2) in zip(image.classes.tolist(), corners.tolist(), strict=True)
+    )

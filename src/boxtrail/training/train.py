@@ -1,0 +1,120 @@
+"""From a YOLO dataset to a checked ONNX model. An interrupted run carries on from its last epoch."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from boxtrail.errors import InputError
+from boxtrail.export.isolation import require_export_extra, run_isolated
+from boxtrail.files import atomic_path, check_outputs, reporting_write_errors
+from boxtrail.formats.datasets import read_dataset
+from boxtrail.formats.images import read_upright
+from boxtrail.formats.labels import Dataset, LabelledImage
+from boxtrail.host import usable_cores
+from boxtrail.runtime.models import model_path
+from boxtrail.training.fitting import CHECKPOINT, RESULTS, fit
+from boxtrail.training.recipe import Recipe
+
+ONNX = "best.onnx"
+_STATE = "training.json"
+_LOG = "training.log"
+_CHECK_IMAGES = 8
+
+
+@dataclass(frozen=True)
+class Trained:
+    onnx: Path
+    map50: float  # of the best epoch, on the validation images
+    map50_95: float
+
+
+def train(
+    data: Path, recipe: Recipe, folder: Path, *, device: str = "cpu", overwrite: bool = False
+) -> Trained:
+    require_export_extra("training")
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise InputError(f"unknown device {device!r}; choose cpu, cuda or cuda:N")
+    sides = _read_sides(data)
+    asked = {**asdict(recipe), "data": fingerprint(image for side in sides.values() for image in side.images)}
+    state = read_state(folder / _STATE)
+    resumes = state.get("asked") == asked and not overwrite and not (folder / ONNX).exists()
+    outputs = [folder / name for name in (ONNX, *RESULTS.values(), CHECKPOINT, _LOG, _STATE)]
+    given = [Path(recipe.start)] if recipe.start else []
+    check_outputs(outputs, inputs=given, overwrite=overwrite or resumes or _holds_no_work(folder, state))
+    start = model_path(recipe.start).absolute() if recipe.start else None
+    if not resumes:
+        with reporting_write_errors(folder):
+            for path in outputs:
+                path.unlink(missing_ok=True)
+        write_state(folder / _STATE, state := {"asked": asked})
+
+    if "scores" not in state:
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        task = partial(
+            fit,
+            sides,
+            recipe,
+            start,
+            folder.absolute(),
+            device=device,
+            threads=int(threads) if threads.isdecimal() else usable_cores(),
+        )
+        state["scores"] = run_isolated(task, "training", log=folder / _LOG)
+        write_state(folder / _STATE, state)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    _export(folder, sides["val"], recipe)
+    return Trained(folder / ONNX, **state["scores"])
+
+
+def _read_sides(data: Path) -> dict[str, Dataset]:
+    sides = {side: read_dataset(data.absolute(), split=side) for side in ("train", "val")}
+    names = sides["train"].names
+    for side, dataset in sides.items():
+        if not any(len(image.classes) for image in dataset.images):
+            raise InputError(f"{data} has no boxes in its {side} images")
+        if any(names.get(number) != name for number, name in dataset.names.items()):
+            raise InputError(
+                f"{data}: train and val name their classes differently; run boxtrail dataset on it"
+            )
+    return sides
+
+
+def fingerprint(images: Iterable[LabelledImage]) -> str:
+    """Tells whether a run that is resumed has the data that it began with."""
+    digest = hashlib.sha256()
+    for image in images:
+        digest.update(b"%d" % image.path.stat().st_size + image.xyxy.tobytes() + image.classes.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _holds_no_work(folder: Path, state: dict[str, Any]) -> bool:
+    """A run that failed in its first epoch is not worth an --overwrite."""
+    return "asked" in state and not any(
+        (folder / name).exists() for name in (ONNX, CHECKPOINT, *RESULTS.values())
+    )
+
+
+def _export(folder: Path, dataset: Dataset, recipe: Recipe) -> None:
+    from boxtrail.runtime.exporting import export_checked
+
+    labelled = [image for image in dataset.images if len(image.classes)]
+    frames = [read_upright(image.path) for image in labelled[:: -(-len(labelled) // _CHECK_IMAGES)]]
+    export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, dynamic=True, frames=frames)
+
+
+def read_state(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):  # missing, or not ours
+        return {}
+
+
+def write_state(path: Path, state: dict[str, Any]) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(json.dumps(state, indent=2) + "\n")
