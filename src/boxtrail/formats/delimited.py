@@ -234,10 +234,10 @@ def _read_untidy(
             if number < layout.first_line or not cells or cells[0].startswith("#") or cells == layout.header:
                 continue
             if not needed <= len(cells) <= layout.width:
+                kind = "short" if len(cells) < needed else "long"
+                model = "the header" if layout.header else f"line {layout.first_line}"
                 raise InputError(
-                    f"{path}, line {number}: a {'short' if len(cells) < needed else 'long'} row of {len(cells)} "
-                    f"values, where {'the header' if layout.header else f'line {layout.first_line}'} "
-                    f"has {layout.width}"
+                    f"{path}, line {number}: a {kind} row of {len(cells)} values; {model} has {layout.width}"
                 )
             cells += [""] * (layout.width - len(cells))
             values.extend(

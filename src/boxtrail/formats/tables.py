@@ -3,10 +3,11 @@
 import codecs
 import json
 import logging
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from boxtrail.errors import InputError
 from boxtrail.formats.delimited import Columns, read_delimited, text_lines
 from boxtrail.names import ClassNames
 
+if TYPE_CHECKING:
+    from boxtrail.boxes import Tracks
+
 MAX_BYTES = 1 << 30
-NO_CLASS = -1
+NO_ID = NO_CLASS = -1
 _LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
 
 log = logging.getLogger(__name__)
@@ -34,6 +38,25 @@ class BoxTable:
     times: dict[int, float] = field(default_factory=dict)  # seconds by frame, for the frames that state it
     path: Path | None = None
     lines: np.ndarray | None = None  # (n,) each row's line in `path`
+
+    @classmethod
+    def stack(cls, tracks_by_frame: Iterable[tuple[int, "Tracks"]], names: ClassNames | None = None) -> Self:
+        """Collect a tracker's output, given in the order of its frames."""
+        frames, ids, xyxy, scores, classes = array("q"), array("q"), array("d"), array("d"), array("q")
+        for frame, tracks in tracks_by_frame:
+            frames.extend([frame] * len(tracks))
+            ids.extend(tracks.ids.tolist())
+            xyxy.extend(tracks.xyxy.ravel().tolist())
+            scores.extend(tracks.scores.tolist())
+            classes.extend(tracks.classes.tolist())
+        return cls(
+            np.asarray(frames, np.int64),
+            np.asarray(ids, np.int64),
+            np.asarray(xyxy).reshape(-1, 4),
+            np.asarray(scores),
+            np.asarray(classes, np.int64),
+            names or ClassNames(),
+        )
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -56,6 +79,12 @@ class BoxTable:
 
     def in_frame(self, frame: int) -> Self:
         return self[slice(*np.searchsorted(self.frames, [frame, frame + 1]))]
+
+    def require_ids(self) -> None:
+        if len(rows := np.flatnonzero(self.ids == NO_ID)):
+            raise InputError(
+                f"{self.place(rows[0])}: the box has no id (-1), so it is a detection; tracks are needed here"
+            )
 
     def place(self, row: int) -> str:
         """Where a row came from, to begin a message with."""
@@ -106,7 +135,7 @@ def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
                 if "class" in box and label != NO_CLASS:
                     names[label] = str(box["class"])
                 rows.append(
-                    (frame, *map(float, (box.get("id", -1), x1, y1, x2, y2, box.get("score", 1))), label)
+                    (frame, *map(float, (box.get("id", NO_ID), x1, y1, x2, y2, box.get("score", 1))), label)
                 )
                 row_lines.append(number)
             first = frame_lines.setdefault(int(frame), number)
@@ -150,7 +179,7 @@ def _table(path: Path, columns: Columns) -> BoxTable:
         times = dict(zip(distinct.tolist(), numbers("time")[rows].tolist(), strict=True))
     table = BoxTable(
         frames,
-        numbers("id", -1, whole=True),
+        numbers("id", NO_ID, whole=True),
         np.column_stack([left, top, right, bottom]),
         numbers("score", 1),
         numbers("class_id", NO_CLASS, whole=True),
@@ -176,7 +205,7 @@ def _sorted(table: BoxTable) -> BoxTable:
     frames, ids = table.frames, table.ids
     if len(table) and frames[0] < 0:
         raise InputError(f"{table.place(0)}: the frame is {frames[0]}, but frames count from 1")
-    repeated = (frames[1:] == frames[:-1]) & (ids[1:] == ids[:-1]) & (ids[1:] >= 0)
+    repeated = (frames[1:] == frames[:-1]) & (ids[1:] == ids[:-1]) & (ids[1:] != NO_ID)
     if repeated.any() and table.lines is not None:
         row = int(repeated.argmax())
         raise InputError(

@@ -1,0 +1,66 @@
+"""Which rows of the ground truth count, and which predictions MOTChallenge forgives."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from boxtrail.eval.matching import MATCH_IOU, ROUNDING, Overlaps, best_matching
+from boxtrail.formats.sequences import read_class_names, read_sequence_info
+from boxtrail.formats.tables import BoxTable, read_boxes
+
+_PEDESTRIAN, _PERSON_ON_VEHICLE, _NON_MOTORISED_VEHICLE, _CROWD = 1, 2, 6, 13
+_LOOKALIKES = [7, 8, 12]  # static person, distractor, reflection
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """A labelled sequence, to be read once and scored against many times."""
+
+    table: BoxTable  # every row
+    counted: np.ndarray  # (n,) bool
+    distractors: np.ndarray  # (n,) bool: a prediction that matches one is neither right nor wrong
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        path = Path(path)
+        table = read_boxes(path)
+        table.require_ids()
+        if not table.names:
+            table = replace(table, names=read_class_names(path))
+        names = [read_sequence_info(path).name, *path.absolute().parts[-3:]]
+        return cls.of(table, mot20=any(name.upper().startswith("MOT20") for name in names))
+
+    @classmethod
+    def of(cls, table: BoxTable, *, mot20: bool = False) -> Self:
+        counted = table.scores != 0
+        if not _follows_motchallenge(table, counted):
+            return cls(table, counted, np.zeros(len(table), bool))
+        forgiven = [_PERSON_ON_VEHICLE, *_LOOKALIKES]
+        if mot20 or (table.classes == _CROWD).any():  # only MOT20 labels crowds
+            forgiven.append(_NON_MOTORISED_VEHICLE)
+        return cls(table, counted & (table.classes == _PEDESTRIAN), np.isin(table.classes, forgiven))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.table[rows], self.counted[rows], self.distractors[rows])
+
+    def prepare(self, predicted: BoxTable) -> tuple[BoxTable, BoxTable]:
+        """The ground truth and the predictions that are scored."""
+        if self.distractors.any():
+            close = Overlaps.between(self.table, predicted, MATCH_IOU - ROUNDING)
+            matches = close[best_matching(close.truth, close.predicted, close.iou)]
+            kept = np.ones(len(predicted), bool)
+            kept[matches.predicted[self.distractors[matches.truth]]] = False
+            predicted = predicted[kept]
+        return self.table if self.counted.all() else self.table[self.counted], predicted
+
+
+def _follows_motchallenge(table: BoxTable, counted: np.ndarray) -> bool:
+    """MOTChallenge flags every class but pedestrians as ignored. A file that counts others numbers its own."""
+    if table.names and table.names[_PEDESTRIAN].casefold() != "pedestrian":
+        return False
+    if not len(table) or table.classes.min() < _PEDESTRIAN or table.classes.max() > _CROWD:
+        return False
+    scored = set(np.flatnonzero(np.bincount(table.classes[counted])).tolist())
+    return not scored or scored.difference(_LOOKALIKES) == {_PEDESTRIAN}

@@ -1,0 +1,112 @@
+"""MOTChallenge's folders: where a sequence keeps its frames, its ground truth and its seqinfo.ini."""
+
+import configparser
+from dataclasses import dataclass
+from pathlib import Path
+
+from boxtrail.errors import InputError
+from boxtrail.names import ClassNames
+
+_INFO = "seqinfo.ini"
+_TRUTH_FILES = ("gt/gt.txt", "gt.txt", "gt.csv", "gt.jsonl")
+_VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".ts", ".webm"}
+_MOST_CHARACTERS = 1 << 20
+
+
+@dataclass(frozen=True)
+class SequenceInfo:
+    name: str = ""
+    length: int | None = None
+    frame_rate: float | None = None
+    image_folder: str = "img1"
+
+
+@dataclass(frozen=True)
+class Sequence:
+    name: str
+    source: Path | None  # a video, or a folder of images
+    truth: Path | None
+    info: SequenceInfo
+
+
+def find_sequences(folder: Path) -> list[Sequence]:
+    """The folder itself if it is a sequence, or else the sequences directly inside it, by name."""
+    if _is_sequence(folder):
+        return [_sequence(folder)]
+    try:
+        return [_sequence(child) for child in sorted(folder.iterdir()) if _is_sequence(child)]
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _is_sequence(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (_INFO, "img1", *_TRUTH_FILES))
+
+
+def _sequence(folder: Path) -> Sequence:
+    info = _read_info(folder / _INFO)
+    truth = next((folder / name for name in _TRUTH_FILES if (folder / name).is_file()), None)
+    videos = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in _VIDEO_SUFFIXES]
+    if len(videos) > 1:  # an annotated copy may lie beside the footage
+        videos = [path for path in videos if path.stem in ("video", folder.resolve().name)]
+    images = folder / info.image_folder
+    source = images if images.is_dir() else videos[0] if len(videos) == 1 else None
+    return Sequence(folder.resolve().name, source, truth, info)
+
+
+def read_sequence_info(member: Path) -> SequenceInfo:
+    """The seqinfo.ini of the sequence that a file such as gt/gt.txt or det/det.txt belongs to, if any."""
+    folder = member.absolute().parent
+    return _read_info((folder.parent if folder.name in ("gt", "det") else folder) / _INFO)
+
+
+def _read_info(path: Path) -> SequenceInfo:
+    if not path.is_file():
+        return SequenceInfo()
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
+    try:
+        parser.read_file((line.strip() for line in _read_lines(path)), path.name)
+    except configparser.Error as error:
+        raise InputError(f"cannot read {path}: {' '.join(error.message.split())}") from None
+    values = {key: value.strip('"') for section in parser.values() for key, value in section.items()}
+    length = _positive(path, "seqLength", values.get("seqlength"))
+    if length and not length.is_integer():
+        raise InputError(f"{path}: seqLength is {values['seqlength']!r}, not a whole number")
+    return SequenceInfo(
+        values.get("name", ""),
+        int(length) if length else None,
+        _positive(path, "frameRate", values.get("framerate")),
+        values.get("imdir") or SequenceInfo.image_folder,
+    )
+
+
+def _positive(path: Path, key: str, text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        if 0 < (number := float(text)) < 1e15:
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"{path}: {key} is {text!r}, not a plain positive number")
+
+
+def read_class_names(truth: Path) -> ClassNames:
+    """The labels.txt that CVAT writes beside gt.txt: a name on each line, for classes counted from 1."""
+    path = truth.with_name("labels.txt")
+    if path == truth or not path.is_file():
+        return ClassNames()
+    return ClassNames(enumerate(filter(None, map(str.strip, _read_lines(path))), 1))
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_CHARACTERS + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > _MOST_CHARACTERS:
+        raise InputError(f"{path} is longer than {_MOST_CHARACTERS:,} characters, the limit for such a file")
+    return text.splitlines()
