@@ -68,13 +68,13 @@ def _fit_boxes(dataset: Dataset, path: Path) -> None:
     if total and all((image.xyxy <= 2).all() for image in dataset.images):
         raise InputError(f"{path}: every box lies in the top left pixels, so they seem to be normalised")
     overflowing = empty = 0
-    for image in dataset.images:
+    for position, image in enumerate(dataset.images):
         clipped = np.clip(image.xyxy, 0, (image.width, image.height) * 2)
         keep = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
         overflowing += int((np.abs(clipped - image.xyxy) > 2).any(axis=1).sum())
         empty += int((~keep).sum())
-        image.xyxy, image.classes = clipped[keep], image.classes[keep]
-        image.crowd, image.difficult = image.crowd[keep], image.difficult[keep]
+        image.xyxy = clipped
+        dataset.images[position] = image[keep]
     if overflowing:
         log.warning("%s: %d of %d boxes reach outside their image and were clipped", path, overflowing, total)
     if empty:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class LabelledImage:
     classes: np.ndarray  # (n,) int64, keys of the dataset's names
     crowd: np.ndarray  # (n,) bool: a region of many objects that were not labelled one by one
     difficult: np.ndarray  # (n,) bool: an object that a detector may find or miss at no cost
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        boxes = (self.xyxy[rows], self.classes[rows], self.crowd[rows], self.difficult[rows])
+        return type(self)(self.path, self.width, self.height, *boxes)
 
     @property
     def ignored(self) -> np.ndarray:

@@ -1,0 +1,135 @@
+"""Running a detector over a labelled dataset, with the two sets of classes matched by name."""
+
+import logging
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from boxtrail import defaults
+from boxtrail.boxes import Detections
+from boxtrail.errors import InputError
+from boxtrail.eval.detection_metrics import DetectionScores, score_detections
+from boxtrail.formats.images import read_upright
+from boxtrail.formats.labels import Dataset, LabelledImage
+from boxtrail.names import ClassChoice, ClassNames, select_classes
+from boxtrail.runtime.detector import Detector
+from boxtrail.runtime.letterbox import parse_imgsz
+from boxtrail.runtime.model_file import inspect_model
+from boxtrail.runtime.models import resolve_model
+
+log = logging.getLogger(__name__)
+
+CONF = 0.001  # mAP covers the whole precision-recall curve, so it needs the weakest boxes too
+_VOC_SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
+_NAMES_LISTED = 6
+
+Boxes = TypeVar("Boxes", Detections, LabelledImage)
+
+
+@dataclass(frozen=True)
+class DetectionRow:
+    model: str
+    engine: str
+    precision: str
+    input_shape: tuple[int, int]  # height, width
+    scores: DetectionScores
+
+
+@dataclass(frozen=True)
+class ClassMatch:
+    """The classes that are scored. Both maps lead to positions in `names`."""
+
+    names: list[str]
+    of_detections: dict[int, int]
+    of_labels: dict[int, int]
+
+
+def evaluate_detector(
+    dataset: Dataset,
+    model: str | Path,
+    *,
+    imgsz: int | str | None = None,
+    classes: ClassChoice = None,
+    conf: float = CONF,
+    on_image: Callable[[], object] = lambda: None,
+    **options: Any,
+) -> DetectionRow:
+    """`options` are the other ones of `Detector`."""
+    file = inspect_model(resolve_model(model))
+    match = match_classes(file.names, classes, dataset)
+    size = defaults.IMGSZ if imgsz is None else parse_imgsz(imgsz)
+    if file.shape is None and isinstance(size, int):
+        imgsz = f"{size}x{size}"  # one shape for images of any aspect
+    # Classes that the dataset lacks must not use up the detector's limit of boxes.
+    chosen = list(match.of_detections) if classes is None and len(match.names) < len(file.names) else classes
+    detector = Detector(file.path, imgsz=imgsz, classes=chosen, conf=conf, every_class=True, **options)
+
+    def detect(image: LabelledImage) -> Detections:
+        found = detector(read_upright(image.path))
+        on_image()
+        return _renumbered(found, match.of_detections)
+
+    with ThreadPoolExecutor(2) as pool:  # one decodes while the other detects
+        detections = list(pool.map(detect, dataset.images))
+    images = [_renumbered(image, match.of_labels) for image in dataset.images]
+    scores = score_detections(images, detections, match.names)
+    shape = detector.input_shape(images[0].height, images[0].width)
+    return DetectionRow(str(model), detector.engine.name, detector.engine.precision, shape, scores)
+
+
+def match_classes(model_names: ClassNames, classes: ClassChoice, dataset: Dataset) -> ClassMatch:
+    selection = select_classes(classes, model_names)
+    known = [(model_names[number], label) for number, label in selection.labels.items()]
+    known += [(name, label) for label, name in selection.names.items()]
+    exact, loose = dict(known), {_spelling(name): label for name, label in known}
+    reported = {
+        number: exact[name] if name in exact else loose[_spelling(name)]
+        for number, name in dataset.names.items()
+        if _spelling(name) in loose
+    }
+    if not reported and (_is_unnamed(dataset.names) or _is_unnamed(model_names)):
+        log.info("the classes are matched by number, since the model or the dataset does not name them")
+        reported = {number: label for number, label in selection.labels.items() if number in dataset.names}
+
+    labelled = {number for image in dataset.images for number in image.classes[~image.ignored].tolist()}
+    if not labelled:
+        raise InputError("the dataset has no labelled objects, so there is nothing to score")
+    unknown = [dataset.names[number] for number in sorted(labelled - reported.keys())]
+    if len(unknown) == len(labelled):
+        raise InputError(
+            f"none of the dataset's classes ({_listed(unknown)}) is among the detector's "
+            f"({_listed(list(selection.names.values()))}); pair them with --classes DATASET_NAME=MODEL_NAME"
+        )
+    if unknown and classes is None:
+        log.warning("left out of the scores, because the model has no such class: %s", _listed(unknown))
+
+    # Without a list of names, a class that has no objects may still be one that the dataset covers.
+    scored = sorted(selection.names if _is_unnamed(dataset.names) else set(reported.values()))
+    position = {label: index for index, label in enumerate(scored)}
+    of_labels = {number: position[label] for number, label in reported.items()}
+    return ClassMatch([selection.names[label] for label in scored], position, of_labels)
+
+
+def _is_unnamed(names: ClassNames) -> bool:
+    return all(name == str(number) for number, name in names.items())
+
+
+def _spelling(name: str) -> str:
+    letters = re.sub(r"[\s_-]", "", name.casefold())
+    return _VOC_SPELLINGS.get(letters, letters)
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(names[:_NAMES_LISTED]) + more
+
+
+def _renumbered(boxes: Boxes, numbers: dict[int, int]) -> Boxes:
+    """Only the boxes whose class has a new number."""
+    classes = np.array([numbers.get(number, -1) for number in boxes.classes.tolist()], np.int64)
+    return replace(boxes, classes=classes)[classes >= 0]
