@@ -57,7 +57,7 @@ class GroundTruth:
 
 
 def _follows_motchallenge(table: BoxTable, counted: np.ndarray) -> bool:
-    """MOTChallenge flags every class but pedestrians as ignored. A file that counts others numbers its own."""
+    """MOTChallenge ignores every class but pedestrians. A file that counts others has its own numbers."""
     if table.names and table.names[_PEDESTRIAN].casefold() != "pedestrian":
         return False
     if not len(table) or table.classes.min() < _PEDESTRIAN or table.classes.max() > _CROWD:

@@ -124,7 +124,7 @@ def score_tracks(
 
 
 def combine(sequences: Iterable[Scores]) -> Scores:
-    """Pool the sequences' boxes and frames, as TrackEval does: a long sequence weighs more than a short one."""
+    """Pool the sequences' boxes and frames, as TrackEval does, so a longer sequence weighs more."""
     parts = list(sequences)
     sums: list[Any] = [sum(getattr(part, field.name) for part in parts) for field in fields(Scores)]
     return Scores(*sums)

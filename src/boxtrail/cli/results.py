@@ -1,0 +1,74 @@
+"""Where a command's report goes: the terminal, standard output as JSON, and the files named by --out."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from boxtrail.cli import console
+from boxtrail.errors import InputError
+
+if TYPE_CHECKING:
+    from boxtrail.eval.report import Report, Table
+
+Out = Annotated[
+    list[str] | None,
+    Option(
+        "--out", help="Save as .html, .json, .jsonl or .csv; - is JSON Lines on standard output. May repeat."
+    ),
+]
+
+
+class Destinations:
+    """Make this before the work starts: it refuses outputs that could not be written."""
+
+    def __init__(
+        self, out: list[str] | None, *, as_json: bool, overwrite: bool, inputs: Iterable[Path] = ()
+    ) -> None:
+        from boxtrail.eval.report import check_report_paths
+
+        self._as_json = as_json
+        self._as_json_lines = "-" in (out or [])
+        if self._as_json and self._as_json_lines:
+            raise InputError("--json and --out - both use standard output; choose one")
+        self._paths = [Path(name) for name in out or [] if name != "-"]
+        check_report_paths(self._paths, inputs=inputs, overwrite=overwrite)
+
+    def deliver(self, report: "Report") -> None:
+        try:
+            self._print(report)
+        finally:  # a closed pipe must not cost the files
+            for path in self._paths:
+                report.write(path)
+                console.say(f"wrote {path}")
+
+    def _print(self, report: "Report") -> None:
+        if self._as_json or self._as_json_lines:
+            text = report.as_json() if self._as_json else report.as_json_lines()
+        else:
+            tables = [_aligned(table) for table in (report.table, *report.details) if table.printed]
+            blocks = [*tables, list(map(_printable, report.notes))]
+            text = "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+
+def _aligned(table: "Table") -> list[str]:
+    """Plain lines, never cut to the terminal's width: a shortened number would be a wrong one."""
+    from rich.cells import cell_len
+
+    lines = [[column.heading for column in table.shown], *table.texts()]
+    columns = []
+    for column, texts in zip(table.shown, zip(*lines, strict=True), strict=True):
+        cells = list(map(_printable, texts))
+        width, is_numeric = max(map(cell_len, cells)), table.is_numeric(column)
+        padded = [(cell, " " * (width - cell_len(cell))) for cell in cells]
+        columns.append([gap + cell if is_numeric else cell + gap for cell, gap in padded])
+    title = [_printable(table.title)] if table.title else []
+    return title + ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)[1:-1]

@@ -1,0 +1,38 @@
+"""Plots that more than one report has."""
+
+from collections.abc import Sequence
+
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+_MARKERS = "os^DvP"
+
+
+def speed_against_accuracy(
+    points: Sequence[tuple[str, float, float]], accuracy: str, target_fps: float | None = None
+) -> Figure:
+    """Each point is a label, frames per second and a score; `accuracy` names the score."""
+    figure = Figure(figsize=(9, max(4, 0.22 * len(points))))
+    axes = figure.subplots()
+    colours = colormaps["tab10"]
+    handles = [
+        axes.scatter(
+            fps, score, s=60, color=colours(index % 10), marker=_MARKERS[index // 10 % len(_MARKERS)]
+        )
+        for index, (_, fps, score) in enumerate(points)
+    ]
+    labels = [label for label, _, _ in points]
+    if target_fps:
+        handles.append(axes.axvline(target_fps, color="grey", linestyle="--"))  # type: ignore[arg-type]
+        labels.append(f"target: {target_fps:g} FPS")
+    speeds = [fps for _, fps, _ in points]
+    if speeds and max(speeds) > 20 * min(speeds) > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
+    else:
+        axes.set_xlim(0, 1.08 * max([*speeds, target_fps or 1]))
+    axes.margins(y=0.15)
+    axes.set(xlabel="frames per second", ylabel=accuracy)
+    figure.legend(handles, labels, loc="outside right upper")
+    return figure
