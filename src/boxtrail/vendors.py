@@ -15,6 +15,11 @@ _NO_REPORTING = {
     "YOLO_OFFLINE": "1",
 }
 _EXTRAS = {"onnxruntime": "onnxruntime", "onnxslim": "export", "torch": "export", "ultralytics": "export"}
+_PUBLISHED_AS = {
+    "cv2": ("opencv-python-headless", "opencv-python", "opencv-contrib-python"),
+    "onnxruntime": ("onnxruntime", "onnxruntime-gpu"),
+    "ultralytics": ("ultralytics-opencv-headless", "ultralytics"),
+}
 
 
 def switch_off_reporting() -> None:
@@ -24,6 +29,17 @@ def switch_off_reporting() -> None:
 
 def is_installed(package: str) -> bool:
     return find_spec(package) is not None
+
+
+def version(package: str) -> str | None:
+    """None if it is not installed. Read without importing it."""
+    from importlib import metadata
+
+    if not is_installed(package):
+        return None
+    names = _PUBLISHED_AS.get(package, (package,))
+    found = (each for name in names for each in metadata.distributions(name=name))
+    return next((each.version for each in found), "unknown")
 
 
 def require(package: str, purpose: str) -> None:

@@ -56,6 +56,7 @@ def run_isolated(task: Callable[[], Value], purpose: str, *, log: Path | None = 
 
 def _environment(scratch: str) -> dict[str, str]:
     return {
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),  # so that it finds the same modules
         "ULTRALYTICS_SAFE_LOAD": "1",  # a .pt file is a pickle, which could otherwise run any code
         "YOLO_CONFIG_DIR": scratch,  # the user's own settings stay unread and unchanged
     }

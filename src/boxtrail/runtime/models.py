@@ -2,15 +2,16 @@
 
 import hashlib
 import logging
+import os
 import zlib
+from collections.abc import Callable
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 
-from boxtrail import defaults
+from boxtrail import vendors
 from boxtrail.errors import InputError
-from boxtrail.export.isolation import run_isolated
-from boxtrail.export.weights import export_onnx
+from boxtrail.export.isolation import require_export_extra, run_isolated
+from boxtrail.export.weights import export_onnx, export_untrained
 from boxtrail.files import atomic_path, reporting_write_errors
 from boxtrail.host import cache_folder
 from boxtrail.runtime.download import OFFICIAL_MODELS, official_weights
@@ -18,43 +19,55 @@ from boxtrail.runtime.download import OFFICIAL_MODELS, official_weights
 logger = logging.getLogger(__name__)
 
 _RECIPE = 1  # raise it when `export_onnx` changes what it writes
-_EXPORTERS = ("ultralytics-opencv-headless", "ultralytics", "torch", "onnxslim")
+_EXPORTERS = ("ultralytics", "torch", "onnxslim")
+_CHOICES = "pass a .pt or .onnx file, or one of " + ", ".join(OFFICIAL_MODELS)
 
 
 def resolve_model(model: str | Path) -> Path:
     path = model_path(model)
-    return path if path.suffix.lower() == ".onnx" else _cached_export(path)
+    if path.suffix.lower() == ".onnx":
+        return path
+    with path.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()[:24]
+    return _cached_export(content, path.name, partial(export_onnx, path.absolute()))
 
 
 def model_path(model: str | Path) -> Path:
     """The .pt or .onnx file that `model` names. Official weights are downloaded if need be."""
     if str(model) in OFFICIAL_MODELS:
         return official_weights(str(model))
-    path = Path(model).expanduser()
-    if not path.is_file():
-        raise InputError(f"there is no model file {path}")
+    path = Path(os.path.expanduser(model))  # noqa: PTH111 - Path.expanduser raises on a name like "~a.pt"
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
+        raise InputError(f"there is no model {path}; {_CHOICES}")
+    if not path.is_file() or path.suffix.lower() not in (".pt", ".onnx"):
+        raise InputError(f"{path} is not a model that Boxtrail reads; {_CHOICES}")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"cannot read {path}: permission denied")
     return path
 
 
-def _cached_export(weights: Path) -> Path:
-    with weights.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()[:24]
-    versions = [found.version for name in _EXPORTERS for found in metadata.distributions(name=name)]
-    exported = (
-        cache_folder() / "models" / f"{content}-{_RECIPE}-{zlib.crc32(str(versions).encode()):08x}.onnx"
-    )
+def untrained_model(name: str) -> Path:
+    """An official architecture with random weights: it needs no download, and is good only for timing."""
+    return _cached_export(f"untrained-{name}", f"an untrained {name}", partial(export_untrained, name))
+
+
+def _cached_export(key: str, label: str, export: Callable[[], bytes]) -> Path:
+    folder, stem = cache_folder() / "models", f"{key}-{_RECIPE}"
+    versions = [vendors.version(package) for package in _EXPORTERS]
+    exported = folder / f"{stem}-{zlib.crc32(str(versions).encode()):08x}.onnx"
     if exported.exists():
         return exported
+    if None in versions and (earlier := sorted(folder.glob(f"{stem}-*.onnx"))):
+        return earlier[0]  # exported before the extra was removed, or on the machine that built the image
+    require_export_extra(f"exporting {label}")
     from filelock import FileLock
 
     with reporting_write_errors(exported):
-        exported.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         with FileLock(exported.with_suffix(".lock")):
-            if not exported.exists():
-                logger.info("exporting %s to ONNX; this is done once", weights.name)
-                task = partial(
-                    export_onnx, weights.absolute(), (defaults.IMGSZ, defaults.IMGSZ), dynamic=True
-                )
+            if not exported.exists():  # another process may have held the lock
+                logger.info("exporting %s to ONNX; this is done once", label)
+                graph = run_isolated(export, f"exporting {label}")
                 with atomic_path(exported) as temporary:
-                    temporary.write_bytes(run_isolated(task, "using a .pt model"))
+                    temporary.write_bytes(graph)
     return exported
