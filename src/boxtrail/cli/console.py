@@ -1,6 +1,8 @@
 """Messages and progress, on standard error."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,27 @@ def say(line: str) -> None:
     """Print one line, with any control characters in it spelt out."""
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
     stderr().print(text, soft_wrap=True)
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and nothing in a log. Call what it gives once for each step."""
+    if not stderr().is_terminal:
+        yield lambda: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
+    with Progress(
+        *columns, console=stderr(), transient=True, refresh_per_second=4, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda: bar.advance(task)
 
 
 class LogHandler(logging.Handler):

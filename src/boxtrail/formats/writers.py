@@ -25,11 +25,17 @@ def _rows(boxes: Tracks | Detections) -> Iterator[Row]:
     return zip(ids, boxes.xyxy.tolist(), boxes.scores.tolist(), boxes.classes.tolist(), strict=True)
 
 
+def _digits(boxes: Tracks | Detections) -> tuple[str, str]:
+    """For coordinates and scores. Detections keep all of float32, so that a replay gives the same tracks."""
+    return (".2f", ".4f") if isinstance(boxes, Tracks) else (".10g", ".9g")
+
+
 def _mot_lines(frame: int, time: float, boxes: Tracks | Detections, names: ClassNames) -> str:
     # TrackEval refuses tracks whose eighth column is above 1, so only detections keep their class there.
     keep_class = isinstance(boxes, Detections)
+    px, share = _digits(boxes)
     return "".join(
-        f"{frame},{id_},{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f},{score:.4f},"
+        f"{frame},{id_},{x1:{px}},{y1:{px}},{x2 - x1:{px}},{y2 - y1:{px}},{score:{share}},"
         f"{label if keep_class else -1},-1,-1\n"
         for id_, (x1, y1, x2, y2), score, label in _rows(boxes)
     )
@@ -45,9 +51,10 @@ def csv_cell(text: str) -> str:
 
 
 def _csv_lines(frame: int, time: float, boxes: Tracks | Detections, names: ClassNames) -> str:
-    start = f"{frame},{time:.6f}"
+    px, share = _digits(boxes)
     return "".join(
-        f"{start},{id_},{x1:.2f},{y1:.2f},{x2:.2f},{y2:.2f},{score:.4f},{label},{csv_cell(names[label])}\n"
+        f"{frame},{time:.6f},{id_},{x1:{px}},{y1:{px}},{x2:{px}},{y2:{px}},{score:{share}},"
+        f"{label},{csv_cell(names[label])}\n"
         for id_, (x1, y1, x2, y2), score, label in _rows(boxes)
     )
 
@@ -56,8 +63,9 @@ _json_text = lru_cache(maxsize=4096)(json.dumps)
 
 
 def _jsonl_line(frame: int, time: float, boxes: Tracks | Detections, names: ClassNames) -> str:
+    px, share = _digits(boxes)
     records = ", ".join(
-        f'{{"id": {id_}, "xyxy": [{x1:.2f}, {y1:.2f}, {x2:.2f}, {y2:.2f}], "score": {score:.4f}, '
+        f'{{"id": {id_}, "xyxy": [{x1:{px}}, {y1:{px}}, {x2:{px}}, {y2:{px}}], "score": {score:{share}}, '
         f'"class_id": {label}, "class": {_json_text(names[label])}}}'
         for id_, (x1, y1, x2, y2), score, label in _rows(boxes)
     )

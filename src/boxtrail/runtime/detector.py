@@ -114,7 +114,7 @@ def infer(session: Session, picture: Picture, letterbox: Letterbox) -> np.ndarra
 def place(picture: Picture, letterbox: Letterbox, pixels: np.ndarray) -> None:
     if letterbox.picture_shape != letterbox.input_shape:
         pixels.fill(PADDING)
-    picture.scale_into(letterbox.picture(pixels))
+    picture.scale_into(pixels, letterbox.top, letterbox.left, letterbox.picture_shape)
 
 
 def check_fraction(option: str, value: float) -> None:

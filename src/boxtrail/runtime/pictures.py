@@ -10,8 +10,10 @@ from boxtrail.runtime.letterbox import Shape
 
 
 class Picture(Protocol):
-    def scale_into(self, rgb: np.ndarray) -> None:
-        """Fill `rgb`, whatever its size, with the upright picture. Its rows need not be adjacent."""
+    shape: Shape  # upright
+
+    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape) -> None:
+        """Fill that part of `rgb` with the upright picture."""
 
     def bgr(self, shape: Shape) -> np.ndarray:
         """A new array with the upright picture."""
@@ -22,8 +24,9 @@ class ArrayPicture:
         self._image = as_bgr(image)
         self.shape: Shape = self._image.shape[:2]
 
-    def scale_into(self, rgb: np.ndarray) -> None:
-        cv2.cvtColor(resized(self._image, rgb.shape[:2]), cv2.COLOR_BGR2RGB, dst=rgb)
+    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape) -> None:
+        part = rgb[top : top + shape[0], left : left + shape[1]]
+        cv2.cvtColor(resized(self._image, shape), cv2.COLOR_BGR2RGB, dst=part)
 
     def bgr(self, shape: Shape) -> np.ndarray:
         return self._image.copy() if shape == self.shape else resized(self._image, shape)

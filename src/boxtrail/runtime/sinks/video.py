@@ -1,0 +1,73 @@
+"""The annotated video."""
+
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+
+from boxtrail.host import usable_cores
+from boxtrail.runtime.result import Result
+from boxtrail.runtime.sinks.drawing import Painter
+from boxtrail.runtime.sources import Source
+
+_TICK = Fraction(1, 90_000)
+_FRAMES_QUEUED = 4
+_BT601, _LIMITED_RANGE = 6, 1  # what OpenCV converts to
+# Half-second fragments open after a crash. A clean close rewrites them as a plain, seekable MP4.
+_CRASH_SAFE = {"movflags": "hybrid_fragmented", "frag_duration": "500000", "flush_packets": "1"}
+
+
+class VideoSink:
+    """H.264 that browsers play, drawn and encoded on a thread of its own."""
+
+    def __init__(self, path: Path, source: Source) -> None:
+        self._container = av.open(str(path.absolute()), "w", format="mp4", options=_CRASH_SAFE)
+        rate = Fraction(source.frame_rate).limit_denominator(1001)
+        self._stream = self._container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23"})
+        self._stream.time_base = _TICK
+        codec = self._stream.codec_context
+        # 4:2:0 needs even sides; an odd one gets one more line.
+        codec.height, codec.width = (side + side % 2 for side in source.shape)
+        codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT601, _LIMITED_RANGE
+        codec.time_base = _TICK
+        codec.sample_aspect_ratio = Fraction(source.pixel_aspect).limit_denominator(10_000)
+        codec.thread_type, codec.thread_count = "SLICE", max(1, min(usable_cores() // 2, 8))
+        self._frame_ticks = round(1 / rate / _TICK)
+        self._painter = Painter()
+        self._origin: float | None = None
+        self._last_tick = -1
+        self._thread = ThreadPoolExecutor(1, "boxtrail")
+        self._queued: deque[Future[None]] = deque()
+
+    def write(self, result: Result) -> None:
+        self._queued.append(self._thread.submit(self._encode, result))
+        if len(self._queued) > _FRAMES_QUEUED:
+            self._queued.popleft().result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        with self._container:
+            while self._queued:
+                self._queued.popleft().result()
+            self._mux(None)
+
+    def _encode(self, result: Result) -> None:
+        image = result.picture.bgr(result.shape)
+        self._painter.paint(image, result)
+        height, width = result.shape
+        if height % 2 or width % 2:
+            image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+        if self._origin is None:
+            self._origin = result.time
+        self._last_tick = max(round((result.time - self._origin) / _TICK), self._last_tick + 1)
+        frame.pts, frame.time_base = self._last_tick, _TICK
+        self._mux(frame)
+
+    def _mux(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._frame_ticks  # it counts only for the last frame
+            self._container.mux(packet)

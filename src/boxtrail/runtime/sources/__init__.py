@@ -1,0 +1,43 @@
+"""Where frames come from."""
+
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from boxtrail import defaults
+from boxtrail.errors import InputError
+from boxtrail.formats.images import IMAGE_SUFFIXES
+from boxtrail.runtime.sources.arrays import ArraySource
+from boxtrail.runtime.sources.base import Frame, Source
+from boxtrail.runtime.sources.images import ImageSource
+from boxtrail.runtime.sources.video import VideoSource
+
+__all__ = ["Frame", "Source", "SourceLike", "open_source"]
+
+SourceLike = str | os.PathLike[str] | Iterable[np.ndarray]
+
+
+def open_source(source: SourceLike, frame_rate: float | None = None) -> Source:
+    """`frame_rate` times images and arrays; a video has its own timestamps."""
+    if frame_rate is not None and not 0 < frame_rate < math.inf:
+        raise InputError(f"--frame-rate must be above zero, not {frame_rate}")
+    if not isinstance(source, str | os.PathLike):
+        return ArraySource(source, frame_rate or defaults.FRAME_RATE)
+    if not os.fspath(source):
+        raise InputError("the source's name is empty")
+    path = Path(source).expanduser()
+    try:
+        path.stat()
+        if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+            return ImageSource(path, frame_rate or defaults.FRAME_RATE)
+    except OSError as error:
+        # A URL is not repeated, since it may hold a password.
+        if "://" in os.fspath(source):
+            raise InputError("a source must be a video file or a folder of images, not a URL") from None
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if frame_rate is not None:
+        raise InputError(f"{path} is timed by its own timestamps; --frame-rate is for images")
+    return VideoSource(path)

@@ -1,0 +1,88 @@
+"""A video stream's packets, and the damage that FFmpeg's demuxers pass over in silence."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+_ERRORS_IN_A_ROW = 100  # after which the rest of the file is given up
+_MATROSKA_OVERHEAD = 1024  # bytes between two packets; a whole file has a few dozen
+_DURATION_SLACK = 1.0  # seconds; a last frame's duration is often not stored
+_EBML_SEGMENT = bytes.fromhex("18538067")
+
+
+def read_packets(
+    path: Path, container: InputContainer, stream: av.VideoStream, note_damage: Callable[[str], None]
+) -> Iterator[av.Packet]:
+    is_matroska = "matroska" in container.format.name
+    last_packets: dict[int, av.Packet] = {}  # by stream, the one shown last
+    position = None
+    is_after_hole = False
+    for packet in _demux(container, note_damage):
+        if is_matroska and packet.pos is not None:
+            is_after_hole |= position is not None and packet.pos - position > _MATROSKA_OVERHEAD
+            position = max(packet.pos, position or 0) + packet.size
+        last = last_packets.get(packet.stream_index)
+        if packet.pts is not None and (last is None or packet.pts > (last.pts or 0)):
+            last_packets[packet.stream_index] = packet
+        if packet.stream_index != stream.index:
+            continue
+        if packet.is_corrupt:
+            note_damage("part of its data is missing")
+        elif is_after_hole and last and packet.is_keyframe and _skips_time(last, packet):
+            note_damage("a stretch of it cannot be read")
+        is_after_hole &= not packet.is_keyframe
+        yield packet
+    if path.is_file() and path.stat().st_size < _declared_bytes(path, container, stream):
+        note_damage("it is cut off")
+    elif is_matroska and container.duration and last_packets:
+        end = max(float(_end(last) * last.time_base) for last in last_packets.values())
+        if end < container.duration / av.time_base - _DURATION_SLACK and _has_unread_tail(path, position):
+            note_damage("it ends early")
+
+
+def _demux(container: InputContainer, note_damage: Callable[[str], None]) -> Iterator[av.Packet]:
+    errors = 0
+    while errors < _ERRORS_IN_A_ROW:
+        try:
+            for packet in container.demux():
+                if packet.size:  # an empty one would end the decoder
+                    errors = 0
+                    yield packet
+            return
+        except av.FFmpegError as error:
+            errors += 1
+            note_damage(f"part of it cannot be read ({error.strerror})")
+
+
+def _end(packet: av.Packet) -> int:
+    return (packet.pts or 0) + (packet.duration or 0)
+
+
+def _skips_time(last: av.Packet, packet: av.Packet) -> bool:
+    return (packet.pts or 0) - _end(last) > (last.duration or 0) / 2
+
+
+def _has_unread_tail(path: Path, position: int | None) -> bool:
+    return path.is_file() and path.stat().st_size - (position or 0) > _MATROSKA_OVERHEAD
+
+
+def _declared_bytes(path: Path, container: InputContainer, stream: av.VideoStream) -> int:
+    """The least size of a whole file by its own header or index, or 0 where it does not say."""
+    if "mp4" in container.format.name and len(stream.index_entries):
+        last = stream.index_entries[len(stream.index_entries) - 1]
+        return last.pos + last.size
+    with path.open("rb") as file:
+        head = file.read(256)
+    if container.format.name == "avi":
+        size = int.from_bytes(head[4:8], "little")
+        return 0 if size == 0xFFFFFFFF else size + 8
+    if "matroska" in container.format.name and (start := head.find(_EBML_SEGMENT)) >= 0:
+        # An EBML size: leading zeros give its length, and all ones mean "unknown".
+        field = head[start + len(_EBML_SEGMENT) :]
+        length = 9 - field[0].bit_length()
+        unknown = (1 << 7 * length) - 1
+        size = int.from_bytes(field[:length]) & unknown
+        return 0 if size == unknown else start + len(_EBML_SEGMENT) + length + size
+    return 0
