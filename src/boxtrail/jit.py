@@ -22,13 +22,18 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
-def _compile(function: Any, **flags: bool) -> Any:
+def summing(function: Function) -> Function:
+    """A kernel whose sums may be reordered and fused, which lets them vectorise. NaN is still NaN."""
+    return _compile(function, nogil=True, fastmath={"reassoc", "contract"})
+
+
+def _compile(function: Any, **flags: Any) -> Any:
     # Numba's cache misses a change to a callee in another file. It is keyed by name, so the name
     # carries a checksum of this file and, through their names, of the kernels that the file imports.
     callees = sorted(value.__qualname__ for value in function.__globals__.values() if is_jitted(value))
     checksum = zlib.crc32(" ".join(callees).encode(), _file_checksum(function.__code__.co_filename))
     function.__qualname__ += f"_{checksum:08x}"
-    # No fastmath: it assumes that there is no NaN.
+    # No blanket fastmath: it assumes that there is no NaN.
     try:
         return numba.njit(function, cache=True, error_model="numpy", **flags)
     except RuntimeError:  # neither the package nor the home folder is writable
