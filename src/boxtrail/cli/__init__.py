@@ -6,13 +6,14 @@ import sys
 
 import typer
 
-from boxtrail.cli import console, dataset, track, train
+from boxtrail.cli import console, dataset, eval, track, train
 from boxtrail.errors import BoxtrailError
 
 INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("track")(track.track)
+app.command("eval")(eval.evaluate)
 app.command("dataset")(dataset.dataset)
 app.command("train")(train.train)
 

@@ -100,4 +100,5 @@ def _figure(figure: Plot | Gallery) -> str:
 
 
 def _image(kind: str, content: bytes, description: str) -> str:
-    return f'<img alt="{escape(description)}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+    encoded = base64.b64encode(content).decode()
+    return f'<img alt="{escape(description)}" src="data:image/{kind};base64,{encoded}">'

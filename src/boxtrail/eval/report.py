@@ -24,6 +24,7 @@ class Column:
     key: str
     heading: str
     digits: int = 1  # shown after the point; JSON and CSV keep them all
+    is_path: bool = False  # shown without its folder, if that still tells the rows apart
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,14 @@ class Table:
         return any(type(_plain(row.get(column.key))) in (int, float) for row in self.rows)
 
     def texts(self) -> list[list[str]]:
-        columns = self.shown
-        return [[_text(_plain(row.get(column.key)), column) for column in columns] for row in self.rows]
+        return [list(line) for line in zip(*map(self._column_texts, self.shown), strict=True)]
+
+    def _column_texts(self, column: Column) -> list[str]:
+        texts = [_text(_plain(row.get(column.key)), column) for row in self.rows]
+        if not column.is_path:
+            return texts
+        names = {text: Path(text).name or text for text in texts}
+        return [names[text] for text in texts] if len(set(names.values())) == len(names) else texts
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from boxtrail.eval.ground_truth import GroundTruth
 from boxtrail.eval.hota import hota_sums
 from boxtrail.eval.identities import Identities, identified_boxes
 from boxtrail.eval.matching import Overlaps
-from boxtrail.eval.six_case import CASES, EMPTY, six_case_iou
+from boxtrail.eval.six_case import EMPTY, six_case_iou
 from boxtrail.formats.tables import BoxTable
 
 
@@ -78,15 +78,10 @@ class Scores:
             "false_positives": self.predicted_boxes - self.matches,
             "false_negatives": self.truth_boxes - self.matches,
             "frames": frames,
-            "cases": [
-                {
-                    "case": index + 1,
-                    "frame_has": CASES[index],
-                    "frames": int(count),
-                    "mean": _mean(total, count),
-                }
-                for index, (count, total) in enumerate(zip(self.case_counts, self.case_sums, strict=True))
-            ],
+            "cases": {
+                str(case): {"frames": int(count), "mean": _mean(total, count)}
+                for case, (count, total) in enumerate(zip(self.case_counts, self.case_sums, strict=True), 1)
+            },
         }
 
 

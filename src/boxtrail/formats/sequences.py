@@ -1,7 +1,7 @@
 """MOTChallenge's folders: where a sequence keeps its frames, its ground truth and its seqinfo.ini."""
 
 import configparser
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from boxtrail.errors import InputError
@@ -37,6 +37,34 @@ def find_sequences(folder: Path) -> list[Sequence]:
         return [_sequence(child) for child in sorted(folder.iterdir()) if _is_sequence(child)]
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def pair_sequences(source: Path | None, truth: Path | None) -> list[Sequence]:
+    """What `--source` and `--gt` name together. Each may be a file, a sequence or a folder of sequences."""
+    labelled = [] if truth is None else find_sequences(truth) if truth.is_dir() else [_of_truth_file(truth)]
+    if truth is not None and not labelled:
+        raise InputError(f"{truth} has no sequence in it; expected gt/gt.txt, or NAME/gt/gt.txt")
+    if source is None:
+        return labelled
+    clips = find_sequences(source) if source.is_dir() else []
+    if not clips:
+        clips = [Sequence(source.absolute().stem, source, None, read_sequence_info(source))]
+    elif clips[0].source is None and _is_sequence(source):  # the images lie beside the labels
+        clips = [replace(clips[0], source=source)]
+    if len(clips) == len(labelled) == 1:
+        info = clips[0].info if labelled[0].info == SequenceInfo() else labelled[0].info
+        return [replace(clips[0], name=info.name or clips[0].name, truth=labelled[0].truth, info=info)]
+    if truth is None:
+        return clips
+    truths = {sequence.name: sequence.truth for sequence in labelled}
+    if missing := [clip.name for clip in clips if clip.name not in truths]:
+        raise InputError(f"{truth} has no ground truth for the sequence {missing[0]} of {source}")
+    return [replace(clip, truth=truths[clip.name]) for clip in clips]
+
+
+def _of_truth_file(path: Path) -> Sequence:
+    info = read_sequence_info(path)
+    return Sequence(info.name or path.name, None, path, info)
 
 
 def _is_sequence(folder: Path) -> bool:

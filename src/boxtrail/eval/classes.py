@@ -1,0 +1,141 @@
+"""Which classes are scored. Each side may name its classes, number them, or have none."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from boxtrail.errors import InputError
+from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.formats.tables import NO_CLASS, BoxTable
+from boxtrail.names import ClassChoice, ClassNames, select_classes
+
+_NAMES_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Aligned:
+    truth: GroundTruth
+    tracks: BoxTable
+    by_class: bool = False  # both sides now use the same class numbers
+    notes: tuple[str, ...] = ()
+
+
+def classes_in(tables: Iterable[BoxTable]) -> ClassNames:
+    """The classes that have a box, by name or else by number."""
+    return ClassNames(
+        {
+            number: table.names[number]
+            for table in tables
+            for number in np.unique(table.classes).tolist()
+            if number != NO_CLASS
+        }
+    )
+
+
+def align(truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: ClassNames) -> Aligned:
+    """Apply `--classes` to both sides. `names` holds every class that the model or the tracks could have."""
+    labelled = classes_in([truth.table[truth.counted]])
+    if truth.table.names and _spellings(labelled) != {"pedestrian"}:
+        labelled = ClassNames(labelled | truth.table.names)
+    if not names or (len(names) == 1 and not _are_named(names)):
+        return _for_plain_tracks(truth, tracks, choice, labelled)
+    if len(labelled) > 1 or (_are_named(labelled) and _spellings(labelled) <= _spellings(names)):
+        return _for_both(truth, tracks, choice, names, labelled)
+    if choice is None and len(names) > 1:
+        has = f"only the class {_listed(labelled)}" if _are_named(labelled) else "no class names"
+        raise InputError(
+            f"{_called(truth)} has {has}, but the predictions have {len(names)} classes ({_listed(names)}); "
+            f"say which are labelled, as in --classes {next(iter(names.values()))}"
+        )
+    return Aligned(truth, _chosen(tracks, select_classes(choice, names).labels))
+
+
+def _for_plain_tracks(
+    truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, labelled: ClassNames
+) -> Aligned:
+    if len(labelled) <= 1:
+        notes = () if choice is None else ("--classes changed nothing: neither side has several classes.",)
+        return Aligned(truth, tracks, notes=notes)
+    selection = select_classes(choice, labelled)
+    note = f"The tracks have no classes, so they are scored against all of these: {_listed(selection.names)}."
+    return Aligned(_relabelled(truth, selection.labels), tracks, notes=(note,))
+
+
+def _for_both(
+    truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: ClassNames, labelled: ClassNames
+) -> Aligned:
+    by_name = _are_named(labelled) and _are_named(names)
+    # A labelled class that the tracks lack still counts, as missed, and --classes may name it.
+    if by_name:
+        lacking = [name for name in labelled.values() if name.casefold() not in _spellings(names)]
+        selection = select_classes(choice, known := names | dict(enumerate(lacking, max(names) + 1)))
+        pairs = [(known[number], label) for number, label in selection.labels.items()]
+        pairs += [(name, label) for label, name in selection.names.items()]
+        label_of = {name.casefold(): label for name, label in pairs}
+        of_truth = {
+            n: label_of[name.casefold()] for n, name in labelled.items() if name.casefold() in label_of
+        }
+    else:
+        selection = select_classes(choice, names | labelled if _are_named(labelled) else labelled | names)
+        of_truth = {number: label for number, label in selection.labels.items() if number in labelled}
+    scored = set(of_truth.values())
+    shared = any(selection.labels.get(number) in scored for number in names)
+    unlabelled = ClassNames({label: name for label, name in selection.names.items() if label not in scored})
+
+    if not by_name and not _are_named(labelled) and unlabelled:
+        raise InputError(
+            f"{_called(truth)} numbers its classes ({_listed(labelled)}) and has none for "
+            f"{_listed(unlabelled)}; choose with --classes if the numbers are the predictions' own, "
+            "or else name them in a labels.txt beside it, one on each line from class 1"
+        )
+    if not scored or (choice is None and not shared):
+        raise InputError(
+            f"none of the classes of {_called(truth)} ({_listed(labelled)}) is among those predicted "
+            f"({_listed(names if choice is None else selection.names)}); "
+            "pair them with --classes LABELLED=PREDICTED"
+        )
+    notes = []
+    if not by_name:
+        paired = ClassNames(
+            {number: f"{number} ({selection.names[label]})" for number, label in of_truth.items()}
+        )
+        is_named = _are_named(selection.names)
+        notes.append(f"Classes are matched by number{f': {_listed(paired)}' if is_named else ''}.")
+    if unlabelled:
+        notes.append(f"Predictions of classes that are not labelled are left out: {_listed(unlabelled)}.")
+    of_tracks = {number: label for number, label in selection.labels.items() if label in scored}
+    return Aligned(_relabelled(truth, of_truth), _chosen(tracks, of_tracks), True, tuple(notes))
+
+
+def _labels_of(table: BoxTable, labels: dict[int, int]) -> np.ndarray:
+    numbers, places = np.unique(table.classes, return_inverse=True)
+    return np.array([labels.get(number, NO_CLASS) for number in numbers.tolist()], np.int64)[places]
+
+
+def _chosen(tracks: BoxTable, labels: dict[int, int]) -> BoxTable:
+    classes = _labels_of(tracks, labels)
+    return replace(tracks, classes=classes)[(classes != NO_CLASS) | (tracks.classes == NO_CLASS)]
+
+
+def _relabelled(truth: GroundTruth, labels: dict[int, int]) -> GroundTruth:
+    classes = _labels_of(truth.table, labels)
+    is_chosen = (classes != NO_CLASS) | (truth.table.classes == NO_CLASS)
+    return replace(truth, table=replace(truth.table, classes=classes), counted=truth.counted & is_chosen)
+
+
+def _are_named(names: ClassNames) -> bool:
+    return any(name != str(number) for number, name in names.items())
+
+
+def _spellings(names: ClassNames) -> set[str]:
+    return {name.casefold() for name in names.values()}
+
+
+def _called(truth: GroundTruth) -> str:
+    return str(truth.table.path or "the first row")
+
+
+def _listed(names: ClassNames) -> str:
+    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(list(names.values())[:_NAMES_LISTED]) + more

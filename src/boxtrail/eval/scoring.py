@@ -1,0 +1,149 @@
+"""From sequences and their tracks to one row of scores: which frames count, and what to say about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxtrail.errors import InputError
+from boxtrail.eval.classes import Aligned, align, classes_in
+from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.tracking import Scores, combine, score_tracks
+from boxtrail.formats.sequences import Sequence
+from boxtrail.formats.tables import NO_CLASS, BoxTable
+from boxtrail.names import ClassChoice, ClassNames
+
+FRAMES_OPTION = "--frames"
+LAST_LABELLED = "last labelled frame"
+
+
+@dataclass(frozen=True)
+class Length:
+    frames: int
+    origin: str  # FRAMES_OPTION, "video", "seqinfo.ini" or LAST_LABELLED
+
+
+@dataclass(frozen=True)
+class ScoredSequence:
+    sequence: Sequence
+    length: Length
+    aligned: Aligned
+    scores: Scores
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    """One result file, or one engine and tracker, on every sequence."""
+
+    description: dict[str, Any]  # what was scored
+    sequences: list[ScoredSequence]
+
+    @property
+    def scores(self) -> Scores:
+        return combine(scored.scores for scored in self.sequences)
+
+    @property
+    def row(self) -> dict[str, Any]:
+        sequences = [
+            {"sequence": scored.sequence.name, **scored.scores.summary(), "length_from": scored.length.origin}
+            for scored in self.sequences
+        ]
+        return {**self.description, **self.scores.summary(), "sequences": sequences}
+
+
+def read_truths(sequences: Iterable[Sequence]) -> list[GroundTruth]:
+    truths = []
+    for sequence in sequences:
+        if sequence.truth is None:
+            raise InputError(f"the sequence {sequence.name} has no gt/gt.txt")
+        truths.append(GroundTruth.read(sequence.truth))
+    # A sequence that shows only some of a set's numbered classes is still labelled for them all.
+    numbered = [not truth.table.names and (truth.table.classes != NO_CLASS).any() for truth in truths]
+    numbers = classes_in(
+        truth.table[truth.counted] for truth, is_numbered in zip(truths, numbered, strict=True) if is_numbered
+    )
+    return [
+        replace(truth, table=replace(truth.table, names=numbers))
+        if is_numbered and len(numbers) > 1
+        else truth
+        for truth, is_numbered in zip(truths, numbered, strict=True)
+    ]
+
+
+def check_scorable(truth: GroundTruth, classes: ClassChoice, names: ClassNames) -> None:
+    """Raise now what `score_sequence` would raise only after a model has run."""
+    no_tracks = BoxTable.stack([])
+    _count_from_zero(truth.table, no_tracks)
+    align(truth, no_tracks, classes, names)
+
+
+def score_sequence(
+    sequence: Sequence,
+    truth: GroundTruth,
+    tracks: BoxTable,
+    length: Length | None,
+    classes: ClassChoice,
+    names: ClassNames,
+) -> ScoredSequence:
+    """`names` holds every class that the tracks could have."""
+    notes = []
+    if _count_from_zero(truth.table, tracks):
+        truth, tracks = replace(truth, table=_one_later(truth.table)), _one_later(tracks)
+        notes.append("The files count frames from 0; they are shown here counted from 1.")
+    if length is None:
+        length = _last_labelled(truth.table, tracks)
+        notes.append(
+            f"The length is taken to be the last labelled frame, {length.frames}. "
+            "If empty frames follow it, give the length with --frames."
+        )
+    elif length.origin == FRAMES_OPTION:
+        if _last_with_a_box(truth.table, tracks) > length.frames:
+            notes.append(f"Boxes after frame {length.frames} are left out, as --frames says.")
+        truth, tracks = truth[truth.table.frames <= length.frames], tracks[tracks.frames <= length.frames]
+    for table in (truth.table, tracks):
+        _check_within(table, length)
+    if len(truth.table) and not truth.counted.any():
+        notes.append(f"Every row of {truth.table.path} is ignored, since its seventh column or score is 0.")
+    aligned = align(truth, tracks, classes, names)
+    scores = score_tracks(aligned.truth, aligned.tracks, length.frames, by_class=aligned.by_class)
+    return ScoredSequence(sequence, length, aligned, scores, [*notes, *aligned.notes])
+
+
+def _count_from_zero(truth: BoxTable, tracks: BoxTable) -> bool:
+    """Both files may. If only one does, the other's frame 1 could be its first or its second."""
+    from_zero = [table for table in (truth, tracks) if len(table) and table.frames[0] == 0]
+    others = [table for table in (truth, tracks) if table not in from_zero and (len(table) or not table.path)]
+    if from_zero and others:
+        other: Path | str = others[0].path or "the video"
+        raise InputError(
+            f"{from_zero[0].place(0)}: frames are counted from 0 here, but {other} has no frame 0; "
+            "number the frames of both from 1"
+        )
+    return bool(from_zero)
+
+
+def _one_later(table: BoxTable) -> BoxTable:
+    return replace(table, frames=table.frames + 1)
+
+
+def _last_with_a_box(truth: BoxTable, tracks: BoxTable) -> int:
+    return max(int(table.frames.max(initial=0)) for table in (truth, tracks))
+
+
+def _last_labelled(truth: BoxTable, tracks: BoxTable) -> Length:
+    if not (last := _last_with_a_box(truth, tracks)):
+        raise InputError(f"neither {truth.path} nor {tracks.path} has a box; give the length with --frames")
+    return Length(last, LAST_LABELLED)
+
+
+def _check_within(table: BoxTable, length: Length) -> None:
+    row = int(np.searchsorted(table.frames, length.frames, side="right"))
+    if row < len(table):
+        told_by = "the video" if length.origin == "video" else length.origin
+        raise InputError(
+            f"{table.place(row)}: frame {table.frames[row]} is past the end, since {told_by} has "
+            f"{length.frames} frames; to score only those, pass --frames {length.frames}"
+        )
