@@ -12,7 +12,7 @@ from boxtrail.boxes import Detections, iou_matrix
 from boxtrail.formats.labels import LabelledImage
 
 MATCH_IOU = 0.5
-NEAR_IOU = 0.1  # a false box that overlaps every object by less lies on the background
+NEAR_IOU = 0.1  # a false box that overlaps its own class by less was not aimed at it
 RECALLS = np.linspace(0, 1, 101)
 CONFIDENCES = np.arange(1, 1001) / 1000
 ERROR_KINDS = ("localisation", "wrong_class", "background", "missed")
@@ -152,7 +152,6 @@ def _errors(image: LabelledImage, found: Detections, match: np.ndarray) -> Count
             ("localisation", own, MATCH_IOU),  # a second box on one object
             ("wrong_class", other, MATCH_IOU),
             ("localisation", own, NEAR_IOU),
-            ("wrong_class", other, NEAR_IOU),
         ):
             if (candidates >= least).any():
                 errors[kind] += 1

@@ -57,7 +57,7 @@ def _read_file(
     if not isinstance(content, dict):
         raise ValueError("expected an object with images, annotations and categories")
     for category in content["categories"]:
-        number, name = int(category["id"]), str(category["name"])
+        number, name = int(category["id"]), str(category["name"]).strip()
         if names.setdefault(number, name) != name:
             raise InputError(f"{file}: category {number} is both {names[number]!r} and {name!r}")
     labels = defaultdict(list)
