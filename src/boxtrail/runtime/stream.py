@@ -19,7 +19,12 @@ from boxtrail.trackers.gaps import GapFiller
 from boxtrail.trackers.tracker import Tracker
 
 _MAX_WORKERS = 8  # beyond this, more threads for each serve as well and hold less memory
-_FRAMES_AHEAD = 4
+_FRAMES_AHEAD = 6
+
+
+def worker_count() -> int:
+    """How many frames are inferred at once."""
+    return min(usable_cores(), _MAX_WORKERS)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Stream:
     def __init__(self, source: Source, finder: Finder, tracker: Tracker, bounds: Bounds) -> None:
         self._source, self._finder, self._tracker = source, finder, tracker
         self.tally = Tally(finder)
-        count = min(usable_cores(), _MAX_WORKERS)
+        count = worker_count()
         workers = finder.workers(count, tracker.compensates_motion)
         for worker in workers:  # the first call loads kernels and sizes buffers
             view = worker(Frame(1, 0.0, source.first)).view

@@ -12,6 +12,9 @@ from boxtrail.runtime.engines.sparse_head import decode_level, logit_floor
 from boxtrail.runtime.letterbox import Shape
 
 _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
+# A session with its own copy of the model runs on the caller's thread, which saves two hand-overs a frame.
+# More sessions than this share one copy, to save memory.
+_MOST_COPIES = 2
 _DENSE_BELOW = 0.01  # under this floor so many anchors score that the whole head is faster
 
 
@@ -34,9 +37,10 @@ class OpenVinoEngine(Engine):
         return [precision for precision in ("bf16", "fp32", "fp16") if precision.upper() in native]
 
     def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+        streams = count if count > _MOST_COPIES else 1
         settings = {
-            "NUM_STREAMS": count,
-            "INFERENCE_NUM_THREADS": count * threads,
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": streams * threads,
             "INFERENCE_PRECISION_HINT": _HINTS[self.precision],
             "ENABLE_CPU_PINNING": False,
         }
@@ -46,11 +50,12 @@ class OpenVinoEngine(Engine):
             levels: list[Level] = []
             if interest and not 0 <= interest.conf < _DENSE_BELOW:
                 graph, levels = cut_head(_vendor(), graph, interest.classes)
-            compiled = _core().compile_model(_with_pixel_input(graph), "CPU", settings)
-            requests = [compiled.create_infer_request() for _ in range(count)]
+            graph = _with_pixel_input(graph)
+            copies = [_core().compile_model(graph, "CPU", settings) for _ in range(count // streams)]
+            sessions = [_Session(compiled, streams > 1) for compiled in copies for _ in range(streams)]
         if interest and levels:
-            return [_SparseSession(request, levels, interest, len(self.model.names)) for request in requests]
-        return [_Session(request) for request in requests]
+            return [_SparseSession(session, levels, interest, len(self.model.names)) for session in sessions]
+        return list(sessions)
 
 
 def _with_pixel_input(graph: Any) -> Any:
@@ -65,36 +70,37 @@ def _with_pixel_input(graph: Any) -> Any:
 
 
 class _Session:
-    def __init__(self, request: Any) -> None:
-        self._request = request
-        batch = request.get_input_tensor().data
+    def __init__(self, compiled: Any, is_shared: bool) -> None:
+        self._request, self._is_shared = compiled.create_infer_request(), is_shared
+        batch = self._request.get_input_tensor().data
         batch[:] = 0
         self.pixels: np.ndarray = batch[0]
-        # Static outputs stay where they are. One whose length varies, as after NMS, may move.
-        self._is_static = not request.get_compiled_model().output(0).get_partial_shape().is_dynamic
-        self._outputs = self._read_outputs() if self._is_static else []
 
     def infer(self) -> np.ndarray:
-        self._run()
-        return (self._outputs if self._is_static else self._read_outputs())[0]
+        self.run()
+        return self.outputs()[0]
 
-    def _run(self) -> None:
-        self._request.start_async()
-        self._request.wait()
+    def run(self) -> None:
+        if self._is_shared:  # plain calls from several threads could all land on one stream
+            self._request.start_async()
+            self._request.wait()
+        else:
+            self._request.infer(share_outputs=True)
 
-    def _read_outputs(self) -> list[np.ndarray]:
+    def outputs(self) -> list[np.ndarray]:
         return [tensor.data[0] for tensor in self._request.output_tensors]
 
 
-class _SparseSession(_Session):
-    def __init__(self, request: Any, levels: list[Level], interest: Interest, class_count: int) -> None:
-        super().__init__(request)
+class _SparseSession:
+    def __init__(self, trunk: _Session, levels: list[Level], interest: Interest, class_count: int) -> None:
+        self._trunk, self.pixels = trunk, trunk.pixels
+        maps = trunk.outputs()  # their shapes are static, so every run refills these buffers
         floor = logit_floor(interest.conf)
         self._arguments = [
             (features, logits, floor, level.stride, interest.classes, class_count, level.branch)
-            for level, features, logits in zip(levels, self._outputs[::2], self._outputs[1::2], strict=True)
+            for level, features, logits in zip(levels, maps[::2], maps[1::2], strict=True)
         ]
 
     def infer(self) -> np.ndarray:
-        self._run()
+        self._trunk.run()
         return np.concatenate([decode_level(*arguments) for arguments in self._arguments], axis=1)

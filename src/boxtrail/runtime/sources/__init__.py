@@ -10,6 +10,7 @@ import numpy as np
 from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES
+from boxtrail.formats.sequences import read_sequence_info
 from boxtrail.runtime.sources.arrays import ArraySource
 from boxtrail.runtime.sources.base import Frame, Source
 from boxtrail.runtime.sources.images import ImageSource
@@ -17,11 +18,13 @@ from boxtrail.runtime.sources.video import VideoSource
 
 __all__ = ["Frame", "Source", "SourceLike", "open_source"]
 
-SourceLike = str | os.PathLike[str] | Iterable[np.ndarray]
+SourceLike = str | os.PathLike[str] | Iterable[np.ndarray] | Source
 
 
 def open_source(source: SourceLike, frame_rate: float | None = None) -> Source:
     """`frame_rate` times images and arrays; a video has its own timestamps."""
+    if isinstance(source, Source):
+        return source
     if frame_rate is not None and not 0 < frame_rate < math.inf:
         raise InputError(f"--frame-rate must be above zero, not {frame_rate}")
     if not isinstance(source, str | os.PathLike):
@@ -32,7 +35,7 @@ def open_source(source: SourceLike, frame_rate: float | None = None) -> Source:
     try:
         path.stat()
         if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-            return ImageSource(path, frame_rate or defaults.FRAME_RATE)
+            return ImageSource(path, frame_rate or read_sequence_info(path).frame_rate or defaults.FRAME_RATE)
     except OSError as error:
         # A URL is not repeated, since it may hold a password.
         if "://" in os.fspath(source):
