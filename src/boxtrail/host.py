@@ -2,6 +2,8 @@
 
 import math
 import os
+import platform
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +14,13 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 def cache_folder() -> Path:
     return Path(os.environ.get("BOXTRAIL_CACHE") or platformdirs.user_cache_dir("boxtrail")).absolute()
+
+
+def processor_name() -> str:
+    with suppress(OSError):
+        if match := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return match[1]
+    return platform.processor() or platform.machine()
 
 
 def usable_cores() -> int:

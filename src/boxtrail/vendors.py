@@ -3,6 +3,7 @@
 import os
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from boxtrail.errors import InputError
@@ -31,15 +32,22 @@ def is_installed(package: str) -> bool:
     return find_spec(package) is not None
 
 
-def version(package: str) -> str | None:
-    """None if it is not installed. Read without importing it."""
+def builds(package: str) -> dict[str, str]:
+    """The installed distributions that provide a package, and their versions. Nothing is imported."""
     from importlib import metadata
 
-    if not is_installed(package):
-        return None
     names = _PUBLISHED_AS.get(package, (package,))
-    found = (each for name in names for each in metadata.distributions(name=name))
-    return next((each.version for each in found), "unknown")
+    return {name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+def version(package: str) -> str | None:
+    return next(iter(builds(package).values()), "unknown") if is_installed(package) else None
+
+
+def folder(package: str) -> Path:
+    spec = find_spec(package)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
 
 
 def require(package: str, purpose: str) -> None:

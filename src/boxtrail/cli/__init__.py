@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from boxtrail.cli import console, dataset, eval, track, train
+from boxtrail.cli import console, dataset, doctor, eval, export, track, train
 from boxtrail.errors import BoxtrailError
 
 INTERRUPTED = 130
@@ -16,6 +16,8 @@ app.command("track")(track.track)
 app.command("eval")(eval.evaluate)
 app.command("dataset")(dataset.dataset)
 app.command("train")(train.train)
+app.command("export")(export.export)
+app.command("doctor")(doctor.doctor)
 
 
 @app.callback()

@@ -35,7 +35,6 @@ def run_isolated(task: Callable[[], Value], purpose: str, *, log: Path | None = 
     It runs in a scratch folder, so give it absolute paths. What it logs under "boxtrail" is logged here; what
     it prints goes to `log`, if given. Any failure is a one-line BoxtrailError. It never outlives the caller.
     """
-    require_export_extra(purpose)
     vendors.switch_off_reporting()
     with tempfile.TemporaryDirectory(prefix="boxtrail-") as scratch:
         Path(scratch, "task").write_bytes(pickle.dumps((task, purpose)))

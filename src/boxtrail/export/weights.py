@@ -19,6 +19,11 @@ from boxtrail.export.tasks import require_yolo_detector
 _PURPOSE = "a .pt model"
 
 
+def import_exporters() -> None:
+    for module in ("ultralytics.engine.exporter", "onnxslim"):
+        vendors.load(module, _PURPOSE)
+
+
 def load_weights(weights: Path) -> Any:
     """A detection checkpoint as an `ultralytics.YOLO`, loaded without running pickled code."""
     ultralytics = vendors.load("ultralytics", _PURPOSE)

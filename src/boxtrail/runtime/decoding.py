@@ -9,18 +9,29 @@ Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # xyxy float32, scores f
 
 
 def find_candidates(
-    output: np.ndarray, layout: Layout, classes: np.ndarray, labels: np.ndarray, conf: float, every_class: bool
+    output: np.ndarray,
+    layout: Layout,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    conf: float,
+    every_class: bool,
 ) -> Candidates:
     """Boxes that score above `conf` in one of `classes`, each of which is reported as its `labels` entry."""
     if layout is Layout.FINAL:
         return _final_candidates(output, classes, labels, conf, every_class)
     if layout is Layout.OBJECTNESS:
-        likely = output[output[:, 4] > conf]
-        output = np.ascontiguousarray(np.hstack([likely[:, :4], likely[:, 5:] * likely[:, 4:5]]).T)
+        output = as_raw(output[output[:, 4] > conf], layout)
     if every_class:
         chosen, anchors = np.nonzero(output[4 + classes] > conf)
         return _corners(output, anchors.copy()), output[4 + classes[chosen], anchors], labels[chosen]
     return _best_candidates(output, classes, labels, np.float32(conf))
+
+
+def as_raw(output: np.ndarray, layout: Layout) -> np.ndarray:
+    """An output with an entry per anchor, in the RAW layout."""
+    if layout is Layout.RAW:
+        return output
+    return np.ascontiguousarray(np.hstack([output[:, :4], output[:, 5:] * output[:, 4:5]]).T)
 
 
 def _final_candidates(

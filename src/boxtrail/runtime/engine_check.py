@@ -1,0 +1,92 @@
+"""Each model, engine and precision is checked once against OpenVINO in FP32, on the user's first frame."""
+
+import hashlib
+import logging
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from boxtrail import defaults, vendors
+from boxtrail.boxes import Detections
+from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.files import atomic_path
+from boxtrail.host import cache_folder, processor_name, usable_cores
+from boxtrail.runtime.agreement import Answer, compare
+from boxtrail.runtime.decoding import find_candidates
+from boxtrail.runtime.engines import Engine, open_engine
+from boxtrail.runtime.nms import suppress as suppress_overlaps
+
+logger = logging.getLogger(__name__)
+
+_REFERENCE = "openvino"
+_BOXES_COMPARED = 300
+
+
+def checked_engine(engine: Engine, pixels: np.ndarray, *, may_fall_back: bool) -> Engine:
+    """`engine`, unless it disagrees with the reference on `pixels`, a letterboxed RGB frame.
+
+    Then it is the reference if `may_fall_back`, and otherwise an error.
+    """
+    exact = "int8" if engine.model.precision == "int8" else "fp32"
+    if (engine.name, engine.precision) == (_REFERENCE, exact):
+        return engine
+    record = _record_path(engine)
+    # A frame with nothing in it proves nothing, so it is remembered only to save trying it again.
+    unverified = f"unverified on frame {zlib.crc32(pixels.tobytes()):08x}"
+    verdict = ""
+    with suppress(OSError, UnicodeError):
+        verdict = record.read_text()
+    if verdict not in ("agrees", unverified) and not verdict.startswith("disagrees"):
+        verdict = _check(engine, exact, pixels) or unverified
+        with suppress(BoxtrailError), atomic_path(record) as temporary:  # a read-only cache costs only time
+            temporary.write_text(verdict)
+    if not verdict.startswith("disagrees"):
+        return engine
+    fault = f"{engine.name} in {engine.precision} {verdict}, as recorded in {record}"
+    if not may_fall_back:
+        raise BoxtrailError(f"{fault}; pass --engine {_REFERENCE} --precision {exact}")
+    logger.warning("%s; using %s", fault, exact)
+    return open_engine(engine.model, _REFERENCE, exact)
+
+
+def _record_path(engine: Engine) -> Path:
+    path = engine.model.path.resolve()
+    status = path.stat()
+    versions = [vendors.version(name) for name in sorted({engine.name, _REFERENCE})]
+    facts = (str(path), status.st_size, status.st_mtime_ns, versions, processor_name())
+    key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+    return cache_folder() / "checks" / f"{key}-{engine.name}-{engine.precision}.txt"
+
+
+def _check(engine: Engine, exact: str, pixels: np.ndarray) -> str | None:
+    """The verdict, or None if there can be none."""
+    label = f"{engine.name} in {engine.precision}"
+    actual = _answer(engine, pixels)
+    try:
+        expected = _answer(open_engine(engine.model, _REFERENCE, exact), pixels)
+    except InputError as error:  # which may be why the user chose another engine
+        logger.info("%s is unverified: %s", label, error)
+        return None
+    agreement = compare([expected], [actual], engine.model.layout, engine.precision)
+    if agreement.verdict == "unverified":
+        logger.info("%s is unverified for this model: the first frame has nothing to detect", label)
+        return None
+    if agreement.verdict == "disagrees":
+        return f"disagrees with {_REFERENCE} in {exact} for this model ({agreement})"
+    logger.info("%s agrees with %s in %s for this model; this is checked once", label, _REFERENCE, exact)
+    return "agrees"
+
+
+def _answer(engine: Engine, pixels: np.ndarray) -> Answer:
+    """With every class and the default thresholds, so that the verdict holds for any options."""
+    (session,) = engine.open(pixels.shape[:2], 1, usable_cores())
+    session.pixels[:] = pixels
+    raw = session.infer().copy()
+    classes = np.arange(len(engine.model.names), dtype=np.int64)
+    xyxy, scores, labels = find_candidates(raw, engine.model.layout, classes, classes, defaults.CONF, True)
+    kept = suppress_overlaps(
+        xyxy, scores, labels, defaults.NMS_IOU, False, False, defaults.CONF, _BOXES_COMPARED
+    )
+    return Answer(raw, Detections(xyxy, scores, labels)[kept])
