@@ -1,6 +1,7 @@
 """Running a detector over a labelled dataset, with the two sets of classes matched by name."""
 
 import logging
+import math
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +19,10 @@ from boxtrail.formats.images import read_upright
 from boxtrail.formats.labels import Dataset, LabelledImage
 from boxtrail.names import ClassChoice, ClassNames, select_classes
 from boxtrail.runtime.detector import Detector
-from boxtrail.runtime.letterbox import parse_imgsz
+from boxtrail.runtime.letterbox import Shape, parse_imgsz
 from boxtrail.runtime.model_file import inspect_model
 from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.pictures import resized
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ class DetectionRow:
     model: str
     engine: str
     precision: str
-    input_shape: tuple[int, int]  # height, width
+    input_shape: Shape
     scores: DetectionScores
 
 
@@ -63,14 +65,17 @@ def evaluate_detector(
     file = inspect_model(resolve_model(model))
     match = match_classes(file.names, classes, dataset)
     size = defaults.IMGSZ if imgsz is None else parse_imgsz(imgsz)
-    if file.shape is None and isinstance(size, int):
-        imgsz = f"{size}x{size}"  # one shape for images of any aspect
+    room = file.shape or ((size, size) if isinstance(size, int) else size)  # one shape for any aspect
+    if file.shape is None:
+        imgsz = f"{room[1]}x{room[0]}"
     # Classes that the dataset lacks must not use up the detector's limit of boxes.
     chosen = list(match.of_detections) if classes is None and len(match.names) < len(file.names) else classes
     detector = Detector(file.path, imgsz=imgsz, classes=chosen, conf=conf, every_class=True, **options)
 
     def detect(image: LabelledImage) -> Detections:
-        found = detector(read_upright(image.path))
+        pixels = _scaled(read_upright(image.path), room)
+        found = detector(pixels)
+        found.xyxy *= (image.width / pixels.shape[1], image.height / pixels.shape[0]) * 2
         on_image()
         return _renumbered(found, match.of_detections)
 
@@ -80,6 +85,13 @@ def evaluate_detector(
     scores = score_detections(images, detections, match.names)
     shape = detector.input_shape(images[0].height, images[0].width)
     return DetectionRow(str(model), detector.engine.name, detector.engine.precision, shape, scores)
+
+
+def _scaled(pixels: np.ndarray, room: Shape) -> np.ndarray:
+    """The sides round up, as in Ultralytics' `val`. On a small set, a row of pixels moves mAP by 0.01."""
+    height, width = pixels.shape[:2]
+    gain = min(room[0] / height, room[1] / width)
+    return resized(pixels, (min(math.ceil(height * gain), room[0]), min(math.ceil(width * gain), room[1])))
 
 
 def match_classes(model_names: ClassNames, classes: ClassChoice, dataset: Dataset) -> ClassMatch:

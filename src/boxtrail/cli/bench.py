@@ -1,0 +1,77 @@
+"""`boxtrail bench`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from boxtrail import defaults
+from boxtrail.cli import options, results
+from boxtrail.errors import BoxtrailError, InputError
+
+_REPEATS = " May repeat, for one row each."
+
+
+def bench(
+    source: Annotated[
+        Path | None,
+        Option(help="A video, a folder of images or a sequence.", show_default="a generated clip"),
+    ] = None,
+    gt: Annotated[Path | None, Option(help="The source's ground truth, to add accuracy to each row.")] = None,
+    sizes: Annotated[
+        list[str] | None,
+        Option(help="YOLOv8 sizes, with commas.", show_default="n,s,m,l,x unless --model is given"),
+    ] = None,
+    model: Annotated[list[str] | None, Option(help=options.MODEL_HELP + _REPEATS)] = None,
+    untrained: Annotated[
+        bool,
+        Option("--untrained", help="Build the YOLOv8 sizes with random weights: no download, no accuracy."),
+    ] = False,
+    imgsz: Annotated[list[str] | None, Option(help=options.IMGSZ_HELP + _REPEATS)] = None,
+    engine: Annotated[list[str] | None, Option(help=options.ENGINE_HELP + _REPEATS)] = None,
+    precision: Annotated[list[str] | None, Option(help=options.PRECISION_HELP + _REPEATS)] = None,
+    tracker: Annotated[
+        list[str] | None, Option(help=options.TRACKER_HELP + _REPEATS, show_default=defaults.TRACKER)
+    ] = None,
+    target_fps: Annotated[
+        float | None, Option(help="Name the best model and input size that hold this rate.")
+    ] = None,
+    repeats: Annotated[int, Option(min=1, help="Timed repeats of each row.")] = 3,
+    seconds: Annotated[float, Option(help="The length of each repeat. The clip plays in a loop.")] = 1.0,
+    max_frames: Annotated[int | None, Option(min=1, help="Use only the start of the clip.")] = None,
+    device: options.Device = "cpu",
+    classes: options.Classes = None,
+    conf: options.Conf = defaults.CONF,
+    nms: options.Nms = defaults.NMS,
+    nms_iou: options.NmsIou = defaults.NMS_IOU,
+    out: results.Out = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Time models over input sizes, engines, precisions and trackers."""
+    for option, value in (("--seconds", seconds), ("--target-fps", target_fps)):
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{option} must be above zero, not {value:g}")
+
+    from boxtrail.eval.bench import Grid, official_models, run_bench
+    from boxtrail.eval.bench_report import bench_report
+    from boxtrail.eval.hardware import describe_hardware
+    from boxtrail.eval.speed import Effort
+
+    inputs = [Path(name) for name in (source, gt, *(model or []), *(tracker or [])) if name]
+    destinations = results.Destinations(out, as_json=as_json, overwrite=overwrite, inputs=inputs)
+    grid = Grid(
+        models=[*official_models(sizes or ([] if model else ["n,s,m,l,x"])), *(model or [])],
+        sizes=[*imgsz] if imgsz else [None],
+        engines=engine or ["auto"],
+        precisions=precision or ["auto"],
+        trackers=tracker or [defaults.TRACKER],
+        untrained=untrained,
+    )
+    effort, hardware = Effort(repeats, seconds), describe_hardware()
+    detector = {"device": device, "classes": classes, "conf": conf, "nms": nms, "nms_iou": nms_iou}
+    outcome = run_bench(grid, source, gt, max_frames, effort, **detector)
+    destinations.deliver(bench_report(outcome, effort, hardware, target_fps))
+    if outcome.failures:
+        raise BoxtrailError(outcome.failures[0])
