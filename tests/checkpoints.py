@@ -1,5 +1,6 @@
 """Checkpoints and ONNX files as users have them. These need torch, so they go through `run_isolated`."""
 
+import shutil
 import zipfile
 from copy import deepcopy
 from pathlib import Path
@@ -67,3 +68,59 @@ def _rename_modules(checkpoint: Path, new_names):
     with zipfile.ZipFile(checkpoint, "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)
+
+
+# Each is a model and Ultralytics' options. "coco" has real weights.
+USER_EXPORTS = {
+    "v8-wide-batch": ("coco", {"imgsz": (192, 320), "batch": 2}),
+    "v8-fp16": ("coco", {"quantize": 16}),
+    "v8-nms": ("coco", {"nms": True}),
+    "11-dynamic": ("yolo11n", {"dynamic": True, "simplify": False}),
+    "26-raw": ("yolo26n", {}),
+    "26-nms-free": ("yolo26n", {"nms": False}),
+}
+OTHER_TASKS = ("seg", "pose", "cls", "obb")
+
+
+def export_as_users_do(coco_weights, image, folder):
+    """Writes NAME.onnx for each export. Gives Ultralytics' detections, from the source model."""
+    ultralytics = vendors.load("ultralytics", "tests")
+    for task in OTHER_TASKS:
+        exported = ultralytics.YOLO(f"yolov8n-{task}.yaml").export(format="onnx", imgsz=64, simplify=False)
+        shutil.move(exported, folder / f"{task}.onnx")
+    detections = {}
+    for name, (source, options) in USER_EXPORTS.items():
+        options = {"imgsz": 256} | options
+        model = load_weights(coco_weights) if source == "coco" else _sensitive_model(source, image)
+        shutil.move(model.export(format="onnx", **options), folder / f"{name}.onnx")
+        head = {"nms": False} if options.get("nms") is False else {}
+        (result,) = model.predict(image, imgsz=options["imgsz"], rect="dynamic" in options, conf=0.1, **head)
+        detections[name] = result.boxes.data.numpy()
+    return detections
+
+
+def _sensitive_model(architecture, image):
+    """Random weights, scaled so that the scores depend on the image and a few of them are high."""
+    torch, ultralytics = vendors.load("torch", "tests"), vendors.load("ultralytics", "tests")
+    torch.manual_seed(0)
+    model = ultralytics.YOLO(f"{architecture}.yaml")
+    for layer in model.model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            layer.weight.data.fill_(0.3)
+            layer.bias.data.fill_(0.5)
+
+    def rescale(layer, inputs):
+        layer.weight.data /= torch.nn.functional.conv2d(inputs[0], layer.weight).std()
+        layer.bias.data.fill_(1 - torch.nn.functional.conv2d(inputs[0], layer.weight).max())
+
+    head = model.model.model[-1]
+    branches = [*head.cv3, *(getattr(head, "one2one_cv3", None) or [])]
+    hooks = [branch[-1].register_forward_pre_hook(rescale) for branch in branches]
+    pixels = ultralytics.data.augment.LetterBox((256, 256))(image=image)[..., ::-1].copy()
+    with torch.no_grad():
+        model.model.train()(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
+    for hook in hooks:
+        hook.remove()
+    model.model.eval()
+    return model

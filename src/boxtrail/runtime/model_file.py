@@ -153,10 +153,10 @@ def _layout(
             if columns == named + 5:
                 return Layout.OBJECTNESS, named
         elif _last_operators(graph) != ["Transpose"]:
-            if rows > 4 and _could_be_anchors(columns, shape):
-                return Layout.RAW, rows - 4
-            if columns > 5 and _could_be_anchors(rows / _YOLOV5_ANCHORS_PER_CELL, shape):
+            if 5 < columns < (rows or math.inf) and _could_be_cells(rows / _YOLOV5_ANCHORS_PER_CELL, shape):
                 return Layout.OBJECTNESS, columns - 5
+            if rows > 4 and _could_be_cells(columns, shape):
+                return Layout.RAW, rows - 4
     sides = " x ".join(str(side or "?") for side in output)
     raise InputError(
         f"{path} gives an output of {sides}{f' for {named} classes' if named else ''}, "
@@ -164,10 +164,10 @@ def _layout(
     )
 
 
-def _could_be_anchors(count: float, shape: tuple[int, int] | None) -> bool:
+def _could_be_cells(count: float, shape: tuple[int, int] | None) -> bool:
     """Whether some set of strides divides the input into that many cells."""
     if not count or not shape:
-        return not count
+        return not count  # a free input size leaves the count free too
     totals = {0}
     for stride in _STRIDES:
         cells = math.ceil(shape[0] / stride) * math.ceil(shape[1] / stride)

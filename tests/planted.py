@@ -1,0 +1,40 @@
+"""Tiny ONNX models whose output is given."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+SIDE = 64
+ANCHORS = 84  # of strides 8, 16 and 32 at that side
+
+
+def planted_model(path, output, *, metadata=None, inputs=(1, 3, SIDE, SIDE), stated=None, selects=False):
+    """`stated` is the output's shape as declared. `selects` adds a TopK, as NMS-free heads have."""
+    kind = helper.np_dtype_to_tensor_dtype(output.dtype)
+    constants = {"planted": output, "zero": np.zeros(1, output.dtype), "one": np.ones(1, np.int64)}
+    nodes = [
+        helper.make_node("Flatten", ["images"], ["row"]),
+        helper.make_node("TopK", ["row", "one"], ["peak", "where"])
+        if selects
+        else helper.make_node("ReduceMax", ["row"], ["peak"]),
+        helper.make_node("Mul", ["peak", "zero"], ["nothing"]),
+        helper.make_node("Add", ["planted", "nothing"], ["output0"]),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "planted",
+        [helper.make_tensor_value_info("images", kind, inputs)],
+        [helper.make_tensor_value_info("output0", kind, stated or output.shape)],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
+    helper.set_model_props(model, metadata or {})
+    onnx.save(model, path)
+    return path
+
+
+def raw_output(classes, score=0.75):
+    """One box, (10, 20) to (30, 60), of the last class."""
+    output = np.zeros((1, 4 + classes, ANCHORS), np.float32)
+    output[0, :4, 7], output[0, -1, 7] = (20, 40, 20, 40), score
+    return output
