@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import toys
 from hypothesis import settings
 
 from boxtrail import vendors
@@ -48,3 +49,13 @@ def cli(tmp_path):
         return subprocess.run(command, **{"cwd": tmp_path, "capture_output": True, "text": True, **options})
 
     return run
+
+
+@pytest.fixture(scope="session")
+def toy_model(tmp_path_factory):
+    return toys.write_model(tmp_path_factory.mktemp("toy") / "toy.onnx")
+
+
+@pytest.fixture(scope="session")
+def toy_video(tmp_path_factory):
+    return toys.write_video(tmp_path_factory.mktemp("toy") / "toy.mp4", toys.numbered_scenes(50))

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 
 from boxtrail.errors import InputError
 
@@ -30,7 +31,7 @@ def select_classes(choice: ClassChoice, names: Mapping[int, str]) -> Selection:
     labels: dict[int, int] = {}
     reported = ClassNames()
     for term in _terms(choice, names):
-        merged_name, is_merge, members = term.partition("=")
+        merged_name, is_merge, members = str(term).partition("=")
         if is_merge and term not in names.values():
             groups = [[number for member in members.split("+") for number in _numbers(member, names)]]
         else:
@@ -46,16 +47,20 @@ def select_classes(choice: ClassChoice, names: Mapping[int, str]) -> Selection:
     return Selection(labels, reported)
 
 
-def _terms(choice: str | int | Iterable[str | int], names: Mapping[int, str]) -> list[str]:
+def _terms(choice: str | int | Iterable[str | int], names: Mapping[int, str]) -> list[str | int]:
     items = choice if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
-    terms = []
-    for item in map(str, items):
-        terms += [item] if item in names.values() else [term.strip() for term in item.split(",")]
-    return [term for term in terms if term]
+    terms: list[str | int] = []
+    for item in items:
+        is_whole = not isinstance(item, str) or item in names.values()
+        terms += [item] if is_whole else filter(None, map(str.strip, str(item).split(",")))
+    return terms
 
 
-def _numbers(term: str, names: Mapping[int, str]) -> list[int]:
-    term = term.strip()
+def _numbers(term: str | int, names: Mapping[int, str]) -> list[int]:
+    """Text is first taken for a name, since a class may be called "2"."""
+    if isinstance(term, Integral) and int(term) in names:
+        return [int(term)]
+    term = str(term).strip()
     if exact := [number for number, name in names.items() if name == term]:
         return exact
     if term.isdecimal() and int(term) in names:

@@ -1,0 +1,143 @@
+import itertools
+import threading
+import time
+
+import numpy as np
+import pytest
+from toys import BLUE, RED, index_shown, numbered_scenes, scene
+
+import boxtrail
+from boxtrail.runtime import summary
+from boxtrail.runtime.detector import Detector
+from boxtrail.runtime.pipeline import Pipeline
+
+
+@pytest.fixture(autouse=True)
+def no_thread_is_left():
+    yield
+    assert not running_threads()
+
+
+def running_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("boxtrail")]
+
+
+def test_results_come_in_order_from_uneven_workers():
+    def slow_on_thirds(number):
+        time.sleep(0.003 * (number % 3 == 0))
+        return -number
+
+    pipeline = Pipeline(iter(range(60)), [slow_on_thirds] * 3, 5)
+    assert list(pipeline) == [-number for number in range(60)]
+    pipeline.pause()
+
+
+def test_a_video_is_tracked(toy_video, toy_model):
+    run = boxtrail.track(toy_video, model=toy_model)
+    results = list(run)
+    assert [(result.frame, index_shown(result.image)) for result in results] == [
+        (i + 1, i) for i in range(50)
+    ]
+    last = results[-1]
+    assert last.time == pytest.approx(49 / 25)
+    assert sorted(last.tracks.ids) == [1, 2]
+    np.testing.assert_allclose(last.tracks.xyxy[last.tracks.classes == 0], [[32, 32, 64, 64]], atol=0.5)
+    assert (run.summary().frames, run.summary().tracks_by_class) == (50, {"red": 1, "blue": 1})
+
+
+def test_two_runs_are_identical(data, coco_weights):
+    def rows():
+        run = boxtrail.track(data / "clips/MOT16-11/video.mp4", coco_weights, max_frames=40)
+        return [(result.tracks.xyxy.tolist(), result.tracks.ids.tolist()) for result in run]
+
+    first = rows()
+    assert first[-1][1]
+    assert rows() == first
+
+
+def test_a_producer_may_refill_one_buffer(toy_model):
+    def refilled(buffer=scene()):  # noqa: B008
+        for image in numbered_scenes(30):
+            buffer[:] = image
+            yield buffer
+
+    assert [index_shown(result.image) for result in list(boxtrail.track(refilled(), toy_model))] == [
+        *range(30)
+    ]
+
+
+def test_leaving_the_loop_stops_the_threads_and_loses_nothing(toy_model):
+    counter = itertools.count()
+    run = boxtrail.track((scene() for _ in counter), toy_model)
+    for result in run:
+        assert running_threads()
+        if result.frame == 3:
+            break
+    assert not running_threads()
+    assert next(counter) < 25
+    assert [result.frame for result in itertools.islice(run, 40)] == [*range(4, 44)]
+
+
+def test_dropping_a_run_stops_the_threads(toy_video, toy_model):
+    run = boxtrail.track(toy_video, toy_model)
+    next(run)
+    assert running_threads()
+    del run
+
+
+def test_an_error_in_the_source_comes_after_the_results_before_it(toy_model):
+    def failing():
+        yield from numbered_scenes(5)
+        raise OSError("unplugged")
+
+    frames = []
+    with pytest.raises(OSError, match="unplugged"):
+        frames.extend(result.frame for result in boxtrail.track(failing(), toy_model))
+    assert frames == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(("stage", "method"), [(Detector, "decode"), (boxtrail.Tracker, "update")])
+def test_an_error_in_a_later_stage_ends_the_run(toy_model, monkeypatch, stage, method):
+    run = boxtrail.track(itertools.repeat(scene()), toy_model)
+    monkeypatch.setattr(stage, method, lambda *arguments, **options: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        next(run)
+    assert list(run) == []
+
+
+@pytest.mark.parametrize(
+    ("bounds", "frames"),
+    [
+        ({"max_frames": 3}, [1, 2, 3]),
+        ({"start": 1, "duration": 0.12}, [26, 27, 28]),
+        ({"start": 1.9, "duration": 60, "max_frames": 10}, [49, 50]),
+    ],
+)
+def test_bounds(toy_video, toy_model, bounds, frames):
+    assert [result.frame for result in boxtrail.track(toy_video, toy_model, **bounds)] == frames
+
+
+def test_a_start_after_the_end_is_an_error(toy_video, toy_model):
+    with pytest.raises(boxtrail.InputError, match="--start 9"):
+        list(boxtrail.track(toy_video, toy_model, start=9))
+
+
+def test_min_score_filters_what_is_reported(toy_model):
+    images = [scene((0, 0, RED), (2, 2, (170, 0, 0)))] * 5
+    *_, last = boxtrail.track(images, toy_model, min_score=0.9)
+    assert (len(last.detections), last.tracks.classes.tolist()) == (2, [0])
+
+
+def test_gaps_are_filled_on_request(toy_model):
+    images = [scene((1, 1, RED))] * 5 + [scene()] * 3 + [scene((1, 1, RED))] * 5
+    for fill_gaps, in_gap in ((False, 0), (True, 1)):
+        counts = [len(result.tracks) for result in boxtrail.track(images, toy_model, fill_gaps=fill_gaps)]
+        assert counts[4:] == [1, *[in_gap] * 3, *[1] * 5]
+
+
+def test_tracks_are_counted_once_although_old_ids_are_forgotten(toy_model, monkeypatch):
+    monkeypatch.setattr(summary, "_IDS_REMEMBERED", 2)
+    images = [scene((0, 0, RED), (visit % 4, 1 + visit // 4, BLUE)) for visit in range(12) for _ in range(4)]
+    run = boxtrail.track(images, toy_model, tracker="bytetrack")
+    assert len({id_ for result in run for id_ in result.tracks.ids.tolist()}) == 13
+    assert run.summary().tracks_by_class == {"blue": 12, "red": 1}
