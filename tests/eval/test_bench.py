@@ -51,7 +51,8 @@ def test_rows_have_timings_and_the_accuracy_that_eval_gives(cli, clip, coco_weig
 
 
 def test_an_untrained_size_on_the_generated_clip_is_marked(cli):
-    done = cli("bench", "--sizes", "n", "--untrained", "--imgsz", 64, *BRIEF, "--target-fps", 1e9)
+    options = ["--sizes", "n", "--untrained", "--imgsz", 64, "--classes", "person,car"]
+    done = cli("bench", *options, *BRIEF, "--target-fps", 1e9)
     assert done.returncode == 0, done.stderr
     heading, row, *_ = done.stdout.splitlines()
     assert row.split()[:3] == ["yolov8n", "untrained", "64x64"]

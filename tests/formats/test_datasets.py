@@ -253,3 +253,11 @@ def test_bad_datasets_are_refused_in_one_line(tmp_path, files, message):
 def test_a_missing_split_is_named(tmp_path):
     with pytest.raises(InputError, match="no 'test' split; it has train, val"):
         read_dataset(write(tmp_path, LAYOUTS["yolo"]), split="test")
+
+
+@pytest.mark.parametrize("kept", [0, 700, None])
+def test_an_empty_cut_off_or_missing_image_is_an_input_error(tmp_path, kept):
+    path = write(tmp_path, {"a.jpg": None}) / "a.jpg"
+    path.unlink() if kept is None else path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(InputError, match="cannot read the image"):
+        read_upright(path)

@@ -58,8 +58,10 @@ def bench(
     from boxtrail.eval.bench_report import bench_report
     from boxtrail.eval.hardware import describe_hardware
     from boxtrail.eval.speed import Effort
+    from boxtrail.formats.sequences import pair_sequences
 
-    inputs = [Path(name) for name in (source, gt, *(model or []), *(tracker or [])) if name]
+    labels = [sequence.truth for sequence in pair_sequences(None, gt)]
+    inputs = [Path(name) for name in (source, *labels, *(model or []), *(tracker or [])) if name]
     destinations = results.Destinations(out, as_json=as_json, overwrite=overwrite, inputs=inputs)
     grid = Grid(
         models=[*official_models(sizes or ([] if model else ["n,s,m,l,x"])), *(model or [])],

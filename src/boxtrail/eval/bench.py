@@ -1,6 +1,7 @@
 """Timing a grid of set-ups, each in a fresh process."""
 
 import logging
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _GENERATED_SEED = 1_000_002
 _GENERATED_FRAMES = 120
+_UNTRAINED_CLASSES = 80
 _ACCURACY = ("six_case_iou", "six_case_iou_without_case_1", "hota", "mota", "idf1", "id_switches")
 
 
@@ -62,6 +64,10 @@ class _Case:
 
     def detector_options(self, options: dict[str, Any]) -> dict[str, Any]:
         setup = self.setup
+        if self.untrained and options["classes"]:
+            # An untrained model has no names, and only the number of classes matters to its speed.
+            count = len(re.split("[,+]", ",".join(options["classes"])))
+            options = options | {"classes": range(min(count, _UNTRAINED_CLASSES))}
         return {
             "model": setup.model,
             "imgsz": setup.imgsz,

@@ -14,12 +14,14 @@ def speed_figure(rows: list[Row], labels: list[str], target_fps: float | None) -
     )
     places = range(len(rows))
     axes.barh(places, fps, 0.6, xerr=[fps - low, high - fps], color="#6aa7d8", label="whole pipeline")
-    axes.plot(engine, places, "|", color="C1", markersize=16, markeredgewidth=2.5, label="engine only")
-    for place, value, end in zip(places, fps, np.maximum(high, engine), strict=True):
-        axes.annotate(f"{value:.1f}", (end, place), (6, 0), textcoords="offset points", va="center")
+    axes.plot(engine, places, "|", color="C1", markersize=14, markeredgewidth=2.5, label="engine only")
+    values = axes.secondary_yaxis("right")
+    values.set_ticks(places, [f"{value:.1f} FPS" for value in fps])
+    values.tick_params(length=0)
+    values.spines["right"].set_visible(False)
     if target_fps:
         axes.axvline(target_fps, color="grey", linestyle="--", label=f"target: {target_fps:g} FPS")
-    axes.set(xlabel="frames per second", xlim=(0, 1.1 * max(*high, *engine, target_fps or 0)))
+    axes.set(xlabel="frames per second", xlim=(0, 1.03 * max(*high, *engine, target_fps or 0)))
     figure.legend(loc="outside upper center", ncols=3)
     return figure
 

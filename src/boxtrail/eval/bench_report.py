@@ -30,6 +30,7 @@ _RESULTS = [
     Column("mota", "MOTA"),
     Column("idf1", "IDF1"),
 ]
+_STEADY_SPREAD = 15  # per cent
 _CHOICE = ("model", "untrained", "input_shape", "engine", "precision", "tracker", "fps", "fps_min")
 
 
@@ -45,6 +46,10 @@ def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: fl
         notes.append(
             "Untrained models have random weights and find nothing. Their rows have no accuracy, and leave "
             "out the work that boxes cause, so a trained model is somewhat slower."
+        )
+    if any(row["fps_spread_percent"] > _STEADY_SPREAD for row in rows):
+        notes.append(
+            f"Some repeats differ by more than {_STEADY_SPREAD}%: stop other work, or raise --seconds."
         )
     notes += [
         f"FPS is the median of {effort.repeats} x {effort.seconds:g} s on {clip['name']} "

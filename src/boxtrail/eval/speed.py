@@ -118,7 +118,8 @@ class _Window:
 def _window(run: Run, seconds: float) -> _Window:
     """Whole rounds only: the workers finish their frames in bursts, and half a burst would skew the rate."""
     workers, started = worker_count(), perf_counter()
-    latencies, detections = [], 0
+    latencies: list[float] = []
+    detections = 0
     while len(latencies) < _FEWEST_ROUNDS * workers or perf_counter() - started < seconds:
         for _ in range(workers):
             result = next(run)

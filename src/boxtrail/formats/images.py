@@ -95,7 +95,12 @@ def turn_boxes(xyxy: np.ndarray, turn: Turn, width: int, height: int) -> np.ndar
 
 def read_upright(path: Path) -> np.ndarray:
     """BGR pixels. OpenCV applies the EXIF turn."""
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    try:
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    except OSError as error:
+        raise InputError(f"cannot read the image {path}: {error.strerror}") from error
+    except cv2.error:  # an empty file, or a header with an impossible size
+        pixels = None
     if pixels is None:
         raise InputError(f"cannot read the image {path}: it is damaged")
     return pixels

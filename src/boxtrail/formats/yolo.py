@@ -66,7 +66,7 @@ def _locate(written: str, bases: list[Path]) -> Path | None:
     parts = written_parts(written)
     endings = [parts[start:] for start in range(len(parts))]
     split = split_of(parts[-3:])
-    tries = [written.replace("\\", "/"), *(Path(*end) for end in endings if split_of(end[-3:]) == split)]
+    tries = [written.replace("\\", "/"), *("/".join(end) for end in endings if split_of(end[-3:]) == split)]
     return next((base / path for path in tries for base in bases if (base / path).exists()), None)
 
 
