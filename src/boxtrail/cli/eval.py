@@ -97,6 +97,7 @@ def evaluate(
                 sizes=sizes,
                 precisions=precisions,
                 conf=conf,
+                progress=console.progress,
                 **detector,
             )
         )
@@ -184,8 +185,8 @@ def _score_engines(choices: tuple[list[Any], ...], sequences: list["Sequence"], 
     truths = read_truths(sequences) if any(sequence.truth for sequence in sequences) else None
     if truths is None and all(len(choice) == 1 for choice in choices):
         raise InputError(
-            "there is nothing to score against: give --gt, or repeat --model, --imgsz, --precision or --tracker "
-            "to compare each row with the first"
+            "there is nothing to score against: give --gt, or repeat --model, --imgsz, --precision "
+            "or --tracker to compare each row with the first"
         )
     runs = score_engines(plan_setups(*choices), sequences, truths, progress=console.progress, **settings)
     return tracking_report(runs, [] if truths else [_AGAINST_FIRST])

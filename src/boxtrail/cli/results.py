@@ -51,7 +51,7 @@ class Destinations:
             tables = [_aligned(table) for table in (report.table, *report.details) if table.printed]
             blocks = [*tables, list(map(_printable, report.notes))]
             text = "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
         sys.stdout.flush()
 
 

@@ -21,10 +21,10 @@ class Identities:
 
     @classmethod
     def of(cls, truth_ids: np.ndarray, track_ids: np.ndarray, overlaps: Overlaps) -> Self:
-        _, truth_of_row, truth_boxes = _renumber(truth_ids)
-        _, track_of_row, track_boxes = _renumber(track_ids)
+        _, truth_of_row, truth_boxes = renumber(truth_ids)
+        _, track_of_row, track_boxes = renumber(track_ids)
         tracks = max(1, len(track_boxes))
-        pairs, pair_of_overlap, _ = _renumber(
+        pairs, pair_of_overlap, _ = renumber(
             truth_of_row[overlaps.truth] * tracks + track_of_row[overlaps.predicted]
         )
         truth, track = np.divmod(pairs, tracks)
@@ -36,13 +36,10 @@ class Identities:
         return np.bincount(self.pair_of_overlap, weights, len(self.boxes_of_pair))
 
 
-def _renumber(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def renumber(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct values, each value's place among them, and their counts."""
-    if len(values) and values.min() >= 0 and values.max() < 4 * len(values):  # a table is faster than a sort
-        counts = np.bincount(values)
-        distinct = np.flatnonzero(counts)
-        return distinct, (np.cumsum(counts > 0) - 1)[values], counts[distinct]
-    return np.unique(values, return_inverse=True, return_counts=True)
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct, np.searchsorted(distinct, values), counts  # return_inverse needs a far slower sort
 
 
 def identified_boxes(overlaps: Overlaps, identities: Identities) -> int:

@@ -7,13 +7,14 @@ from typing import Self
 import lap
 import numpy as np
 
-from boxtrail.boxes import box_at, iou
+from boxtrail.boxes import Box, box_at, iou
 from boxtrail.formats.tables import BoxTable
 from boxtrail.jit import inlined, kernel
 
 ROUNDING = np.finfo(np.float64).eps  # TrackEval lets an IoU fall this far short of a threshold
 MATCH_IOU = 0.5
 _BATCH_EDGES = 256  # enough to hide the cost of a call to the solver, whose time grows with the square
+_DENSE_CELLS_PER_EDGE = 8  # up to this, the dense solver is the faster
 _SETTLING_PASSES = 8
 
 
@@ -41,6 +42,20 @@ def frame_end(frames: np.ndarray, row: int, frame: int) -> int:
     return row
 
 
+@inlined
+def find_touching(box: Box, others: np.ndarray, start: int, stop: int, found: np.ndarray) -> int:
+    """List in `found` the rows that may overlap `box`, and count them.
+
+    It has no branch: which boxes meet cannot be predicted, and wrong guesses cost more than the IoUs.
+    """
+    count = 0
+    for row in range(start, stop):
+        other = box_at(others, row)
+        found[count] = row
+        count += (box[0] < other[2]) & (other[0] < box[2]) & (box[1] < other[3]) & (other[1] < box[3])
+    return count
+
+
 @kernel
 def _overlaps(
     truth_frames: np.ndarray,
@@ -50,7 +65,7 @@ def _overlaps(
     at_least: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows, columns, ious = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-    count = 0
+    touching, count = np.empty(len(predicted), np.int64), 0
     for is_filling in (False, True):  # count first, so that memory is what the overlaps need
         if is_filling:
             rows, columns, ious = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
@@ -60,7 +75,8 @@ def _overlaps(
                 start = frame_end(predicted_frames, stop, truth_frames[row] - 1)
                 stop = frame_end(predicted_frames, start, truth_frames[row])
             box = box_at(truth, row)
-            for column in range(start, stop):
+            for index in range(find_touching(box, predicted, start, stop, touching)):
+                column = touching[index]
                 overlap = iou(box, box_at(predicted, column))
                 if overlap > 0 and overlap >= at_least:
                     if is_filling:
@@ -129,19 +145,28 @@ def _batch_bounds(rows: np.ndarray, columns: np.ndarray) -> list[int]:
 
 
 def _solve(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    rows, columns = np.unique(rows, return_inverse=True)[1], np.unique(columns, return_inverse=True)[1]
+    height, width = rows[-1] + 1, columns.max() + 1
+    costs = 1 - weights / weights.max()  # and 1 for going unmatched
+    if max(height, width) ** 2 > _DENSE_CELLS_PER_EDGE * len(rows):
+        return _sparse_partners(rows, columns, costs, height, width)[rows] == columns
+    matrix = np.ones((max(height, width),) * 2)
+    matrix[rows, columns] = costs
+    return lap.lapjv(matrix, return_cost=False)[0][rows] == columns
+
+
+def _sparse_partners(
+    rows: np.ndarray, columns: np.ndarray, costs: np.ndarray, height: int, width: int
+) -> np.ndarray:
     """lap's sparse solver wants a square problem in which everything is matched.
 
     So each row and each column gets a stand-in to be left with, and the stand-ins of an edge's two ends
     can take each other when the edge is chosen.
     """
-    rows, columns = np.unique(rows, return_inverse=True)[1], np.unique(columns, return_inverse=True)[1]
-    height, width = rows[-1] + 1, columns.max() + 1
     each_row, each_column = np.arange(height), np.arange(width)
     all_rows = np.concatenate([rows, each_row, height + each_column, height + columns])
     all_columns = np.concatenate([columns, width + each_row, each_column, width + rows])
-    costs = np.ones(len(all_rows))
-    costs[: len(rows)] -= weights / weights.max()
+    all_costs = np.concatenate([costs, np.ones(len(all_rows) - len(costs))])
     order = np.argsort(all_rows, kind="stable")  # within a row, the columns above already ascend
     starts = np.searchsorted(all_rows[order], np.arange(height + width + 1))
-    partners, _ = lap.lapmod(height + width, costs[order], starts, all_columns[order], return_cost=False)
-    return partners[rows] == columns
+    return lap.lapmod(height + width, all_costs[order], starts, all_columns[order], return_cost=False)[0]

@@ -34,8 +34,8 @@ p, li, figcaption { color: #4b535d; overflow-wrap: anywhere }
 p { margin: .3rem 0 }
 ul { padding-left: 1.2rem }
 .scroll { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .55rem; text-align: left; border-bottom: 1px solid #e1e4e8 }
+table { font-size: 14px; border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .3rem .45rem; text-align: left; border-bottom: 1px solid #e1e4e8 }
 th { border-bottom: 2px solid #8c959f; vertical-align: bottom }
 td { white-space: nowrap }
 .number { text-align: right }

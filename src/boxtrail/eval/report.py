@@ -87,7 +87,7 @@ class Report:
     def as_csv(self) -> str:
         rows = [_flat(_plain(row)) for row in self.table.rows]
         keys = list(dict.fromkeys(key for row in rows for key in row))
-        lines = [keys, *([row.get(key) for key in keys] for row in rows)]
+        lines: list[list[Any]] = [keys, *([row.get(key) for key in keys] for row in rows)]
         return "".join(",".join(map(_csv_value, line)) + "\n" for line in lines)
 
     def as_page(self) -> str:

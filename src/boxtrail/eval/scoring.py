@@ -17,6 +17,7 @@ from boxtrail.names import ClassChoice, ClassNames
 
 FRAMES_OPTION = "--frames"
 LAST_LABELLED = "last labelled frame"
+MAX_BOXES_IN_FRAME = 5_000  # each is compared with every box of the other side
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ def score_sequence(
         truth, tracks = truth[truth.table.frames <= length.frames], tracks[tracks.frames <= length.frames]
     for table in (truth.table, tracks):
         _check_within(table, length)
+        _check_crowding(table)
     if len(truth.table) and not truth.counted.any():
         notes.append(f"Every row of {truth.table.path} is ignored, since its seventh column or score is 0.")
     aligned = align(truth, tracks, classes, names)
@@ -146,4 +148,13 @@ def _check_within(table: BoxTable, length: Length) -> None:
         raise InputError(
             f"{table.place(row)}: frame {table.frames[row]} is past the end, since {told_by} has "
             f"{length.frames} frames; to score only those, pass --frames {length.frames}"
+        )
+
+
+def _check_crowding(table: BoxTable) -> None:
+    crowded = np.flatnonzero(table.frames[MAX_BOXES_IN_FRAME:] == table.frames[:-MAX_BOXES_IN_FRAME])
+    if len(crowded):
+        raise InputError(
+            f"{table.place(crowded[0])}: frame {table.frames[crowded[0]]} has more than "
+            f"{MAX_BOXES_IN_FRAME:,} boxes, the limit for scoring"
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxtrail.boxes import box_at, iou
-from boxtrail.eval.matching import frame_end
+from boxtrail.eval.matching import find_touching, frame_end
 from boxtrail.formats.tables import BoxTable
 from boxtrail.jit import inlined, kernel
 
@@ -53,6 +53,7 @@ def _score_frames(
     most = len(truth) + len(predicted)  # pages that are never written take no memory
     frames, cases, scores = np.empty(most, np.int64), np.empty(most, np.int8), np.empty(most)
     counts, sums = np.zeros(len(CASES), np.int64), np.zeros(len(CASES))
+    touching = np.empty(most, np.int64)
     count = row = column = 0
     while row < len(truth) or column < len(predicted):
         if column == len(predicted) or (row < len(truth) and truth_frames[row] < predicted_frames[column]):
@@ -69,10 +70,13 @@ def _score_frames(
         elif predictions == 0:
             case, score = TRUTH_ONLY, 0.0
         elif truths > predictions:
-            case, score = MORE_TRUTH, _mean_best(truth, row, row_stop, predicted, column, column_stop)
+            case, score = (
+                MORE_TRUTH,
+                _mean_best(truth, row, row_stop, predicted, column, column_stop, touching),
+            )
         else:
             case = AS_MANY if truths == predictions else MORE_PREDICTIONS
-            score = _mean_best(predicted, column, column_stop, truth, row, row_stop)
+            score = _mean_best(predicted, column, column_stop, truth, row, row_stop, touching)
         frames[count], cases[count], scores[count] = frame, case, score
         counts[case] += 1
         sums[case] += score
@@ -81,12 +85,14 @@ def _score_frames(
 
 
 @inlined
-def _mean_best(boxes: np.ndarray, start: int, stop: int, others: np.ndarray, first: int, last: int) -> float:
+def _mean_best(
+    boxes: np.ndarray, start: int, stop: int, others: np.ndarray, first: int, last: int, touching: np.ndarray
+) -> float:
     total = 0.0
     for row in range(start, stop):
         box = box_at(boxes, row)
         best = 0.0
-        for other in range(first, last):
-            best = max(best, iou(box, box_at(others, other)))
+        for index in range(find_touching(box, others, first, last, touching)):
+            best = max(best, iou(box, box_at(others, touching[index])))
         total += best
     return 100 * total / (stop - start)

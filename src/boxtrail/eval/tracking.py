@@ -107,14 +107,15 @@ def score_tracks(
     if by_class:
         overlaps = overlaps[labelled.classes[overlaps.truth] == predicted.classes[overlaps.predicted]]
     identities = Identities.of(labelled.ids, predicted.ids, overlaps)
+    clear = clear_counts(overlaps, identities, labelled.frames, predicted.frames)
     return Scores(
         len(labelled),
         len(predicted),
         per_frame.counts,
         per_frame.sums,
         *hota_sums(overlaps, identities),
-        *clear_counts(overlaps, identities, labelled.frames, predicted.frames),
-        identified_boxes(overlaps, identities),
+        **clear._asdict(),
+        identified_boxes=identified_boxes(overlaps, identities),
     )
 
 

@@ -25,7 +25,7 @@ _MOST_POINTS = 800
 _MOST_SEQUENCE_PLOTS = 30
 _WORST_FRAMES = 6
 _WORST_FRAMES_EACH = 3  # when there are several rows
-_SPREAD = 30  # shown frames are at least this share of their sequence apart, or they would all look alike
+_SPREAD = 15  # shown frames are at least one part in this of their sequence apart, or they would look alike
 _PICTURE_SIDE = 640
 _TRUTH_COLOUR, _PREDICTED_COLOUR, _BLANK = (255, 170, 20), (20, 110, 255), 245  # BGR: blue, orange
 
@@ -144,8 +144,12 @@ def _draw(sequence: _Compared, number: int, image: np.ndarray | None) -> np.ndar
     if image is not None:
         size = np.array(image.shape[1::-1], float)
     else:
-        corners = [table.xyxy[:, 2:].max(axis=0, initial=1) for table in (sequence.truth, sequence.predicted)]
-        size = 1.03 * np.max(corners, axis=0)
+        # The frame's size is unknown: make room for nearly every box of the sequence, and all of these.
+        tables = (sequence.truth, sequence.predicted)
+        usual = np.quantile(np.vstack([table.xyxy[:, 2:] for table in tables]), 0.98, axis=0)
+        size = 1.03 * np.vstack([usual, *(table.in_frame(number).xyxy[:, 2:] for table in tables)]).max(
+            0, initial=1
+        )
         image = np.full((1, 1, 3), _BLANK, np.uint8)
     scale = _PICTURE_SIDE / size.max()
     picture = cv2.resize(image, np.ceil(size * scale).astype(int).tolist(), interpolation=cv2.INTER_AREA)

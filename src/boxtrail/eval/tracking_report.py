@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from boxtrail.eval.labelling import distinguishing_labels
 from boxtrail.eval.report import Column, Gallery, Plot, Report, Table
 from boxtrail.eval.scoring import ScoredRun
 from boxtrail.eval.six_case import CASES
@@ -15,7 +16,6 @@ _DESCRIPTION = [
     Column("engine", "engine"),
     Column("precision", "precision"),
     Column("tracker", "tracker", is_path=True),
-    Column("fps", "FPS", digits=0),
 ]
 _SCORES = [
     Column("six_case_iou", "six-case IoU"),
@@ -40,7 +40,8 @@ _MOST_PRINTED_DETAILS = 3  # rows; past that, the terminal would lose the compar
 
 def tracking_report(runs: list[ScoredRun], notes: Iterable[str] = ()) -> Report:
     """In JSON, the first row's scores are also at the top level."""
-    rows, labels = [run.row for run in runs], _labels(runs)
+    rows = [run.row for run in runs]
+    labels = distinguishing_labels(_DESCRIPTION, rows)
     details = []
     for row, label in zip(rows, labels, strict=True):
         suffix, printed = f": {label}" if len(runs) > 1 else "", len(runs) <= _MOST_PRINTED_DETAILS
@@ -53,7 +54,9 @@ def tracking_report(runs: list[ScoredRun], notes: Iterable[str] = ()) -> Report:
     sequences = runs[0].sequences
     subject = sequences[0].sequence.name if len(sequences) == 1 else f"{len(sequences)} sequences"
     without_case_1 = Column("six_case_iou_without_case_1", "without case 1")
-    table = Table([*_DESCRIPTION, _SCORES[0], without_case_1, *_SCORES[1:]], rows)
+    table = Table(
+        [*_DESCRIPTION, Column("fps", "FPS", digits=0), _SCORES[0], without_case_1, *_SCORES[1:]], rows
+    )
     all_notes = [*notes, *_sequence_notes(runs)]
     return Report(
         f"Tracking scores on {subject}", table, rows[0], all_notes, details, partial(_figures, runs, labels)
@@ -74,16 +77,6 @@ def _case_rows(row: dict[str, Any]) -> list[dict[str, Any]]:
             "mean": row["six_case_iou_without_case_1"],
         },
     ]
-
-
-def _labels(runs: list[ScoredRun]) -> list[str]:
-    """Each row by what sets it apart from the others."""
-    table = Table(
-        [column for column in _DESCRIPTION if column.key != "fps"], [run.description for run in runs]
-    )
-    columns = list(zip(*table.texts(), strict=True))
-    differing = [column for column in columns if len(set(column)) > 1] or columns[:1]
-    return [" ".join(texts) for texts in zip(*differing, strict=True)]
 
 
 def _sequence_notes(runs: list[ScoredRun]) -> list[str]:

@@ -18,7 +18,6 @@ from boxtrail.names import ClassNames
 _SPACES = " "
 _DELIMITERS = (",", ";", "\t", "|", _SPACES)
 _MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score")
-_MOT_CLASS_COLUMN = 7
 _FEWEST_COLUMNS = 6
 _MOST_TITLE_LINES = 30
 _LONGEST_LINE = 10_000
@@ -71,9 +70,10 @@ def read_delimited(path: Path, data: bytes) -> Columns:
         return Columns({}, np.empty(0, np.int64))
     labels: dict[str, int] = {}
     converters: dict[int, Callable[[str], float]] = {}
-    if layout.header:
-        used = {*layout.fields.values(), *_unnamed_class_columns(layout)}
-        converters = {column: len for column in range(layout.width) if column not in used}
+    if layout.header:  # a column that is not needed may hold anything
+        converters = {
+            column: _number_or_nan for column in range(layout.width) if column not in layout.fields.values()
+        }
     if "class" in layout.fields:
         converters[layout.fields["class"]] = lambda label: labels.setdefault(label, len(labels))
 
@@ -82,7 +82,7 @@ def read_delimited(path: Path, data: bytes) -> Columns:
     if "centre_x" in values:
         values["left"] = values["centre_x"] - values["width"] / 2
         values["top"] = values["centre_y"] - values["height"] / 2
-    if _holds_classes(after_score := matrix[:, _unnamed_class_columns(layout)]):
+    if _holds_classes(after_score := matrix[:, _after_score(layout)]):
         values["class_id"] = after_score[:, 0]
     return Columns(values, lines, _name_classes(values, list(labels)) if labels else ClassNames())
 
@@ -97,13 +97,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
             raise InputError(f"{path} is not a table of boxes in UTF-8 text")
         delimiter = max(_DELIMITERS, key=lambda delimiter: sum(map(_is_number, _split(line, delimiter))))
         cells = _split(line, delimiter)
-        numbered_header = [cell for cell in cells if cell] == [
-            str(n) for n in range(len(cells) - (not cells[0]))
-        ]
-        is_row = (
-            sum(map(_is_number, cells)) > len(cells) / 2 or sum(map(_is_number, cells)) >= _FEWEST_COLUMNS
-        )
-        if line.startswith("#") or numbered_header or not is_row:
+        if line.startswith("#") or not _is_row(cells):
             titles.append((number, line))
             continue
         if len(cells) < _FEWEST_COLUMNS:
@@ -128,6 +122,14 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
 
 def _is_blank(line: str) -> bool:
     return not line.strip(',;|" \t\n')
+
+
+def _is_row(cells: list[str]) -> bool:
+    """A row with a faulty cell is still a row, so that it is reported and not skipped as a title."""
+    names = cells[1:] if cells and not cells[0] else cells  # a data frame's index has no name
+    if names == [str(number) for number in range(len(names))]:  # and its columns may have only numbers
+        return False
+    return all(map(_is_number, cells[:2])) or sum(map(_is_number, cells)) >= _FEWEST_COLUMNS - 1
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -171,7 +173,7 @@ def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
     box_columns = range(start, start + _FEWEST_COLUMNS)
     if all(ordered.get(name) == column for name, column in named.items() if column in box_columns):
         free = {name: column for name, column in ordered.items() if column not in named.values()}
-        named = {**named, **free} if "score" not in named else {**named, **free, "score": named["score"]}
+        named = free | {name: column for name, column in named.items() if name not in free or name == "score"}
     for box in ("left top right bottom", "left top width height", "centre_x centre_y width height"):
         if named.keys() >= {"frame", *box.split()}:
             kept = {"frame", "time", "id", "score", "class_id", "class", *box.split()}
@@ -182,19 +184,24 @@ def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
     )
 
 
-def _unnamed_class_columns(layout: _Layout) -> list[int]:
-    """MOTChallenge's eighth and ninth columns, where there is no header of names to say what they hold."""
-    if any(name and not name.isdecimal() for name in layout.header):
-        return []
-    first = layout.fields["frame"] + _MOT_CLASS_COLUMN
-    return list(range(first, min(first + 2, layout.width)))
+def _after_score(layout: _Layout) -> slice:
+    """The columns that may hold a class, in a file in MOTChallenge's order whose header names none."""
+    start = layout.fields["frame"]
+    is_ordered = all(layout.fields.get(name) == start + offset for offset, name in enumerate(_MOT_ORDER))
+    if not is_ordered or layout.fields.keys() & {"class", "class_id"}:
+        return slice(0)
+    return slice(start + len(_MOT_ORDER), None)
 
 
-def _holds_classes(columns: np.ndarray) -> bool:
-    """MOT16 and later have a class and a visibility there; MOT15 has world coordinates."""
-    if not columns.size:
+def _holds_classes(after_score: np.ndarray) -> bool:
+    """MOT16 and later have a class and a visibility there; MOT15 has three world coordinates."""
+    if not after_score.size or (after_score[:, 0] != np.rint(after_score[:, 0])).any():
         return False
-    return bool((columns[:, 0] == np.rint(columns[:, 0])).all() and (np.abs(columns[:, 1:]) <= 1).all())
+    return after_score.shape[1] < 3 or not (np.abs(after_score[:, 1]) > 1).any()
+
+
+def _number_or_nan(cell: str) -> float:
+    return float(cell.replace(",", ".")) if _is_number(cell) else np.nan
 
 
 def _read_clean(
@@ -207,12 +214,13 @@ def _read_clean(
         matrix = np.loadtxt(
             islice(text_lines(data), layout.first_line - 1, None),
             delimiter=None if layout.delimiter == _SPACES else layout.delimiter,
-            converters=converters or None,
+            converters=dict(converters.items()) or None,
             comments=None,
             quotechar='"',
             ndmin=2,
         )
-        lines = np.arange(layout.first_line, data.count(b"\n") + 1 + (not data.endswith(b"\n")))
+        blank_end = data[-1000:].removeprefix(data[-1000:].rstrip())
+        lines = np.arange(layout.first_line, data.count(b"\n") - blank_end.count(b"\n") + 2)
         if matrix.shape == (len(lines), layout.width):
             return matrix, lines
     return None
@@ -294,8 +302,8 @@ def _name_classes(values: dict[str, np.ndarray], labels: list[str]) -> ClassName
         if all(_is_number(label) or not label for label in labels):
             values["class_id"] = np.array([float(label.replace(",", ".") or -1) for label in labels])[indices]
             return ClassNames()
-        alphabet = sorted(set(labels))
-        values["class_id"] = np.searchsorted(alphabet, labels).astype(np.float64)[indices]
+        number_of = {"": -1} | {label: number for number, label in enumerate(sorted(set(labels) - {""}))}
+        values["class_id"] = np.array([number_of[label] for label in labels], np.float64)[indices]
     numbers, rows = np.unique(values["class_id"], return_index=True)
     named = zip(numbers.tolist(), indices[rows], strict=True)
     return ClassNames(

@@ -100,15 +100,19 @@ def read_boxes(path: str | Path) -> BoxTable:
         columns = _read_json_lines(path, text_lines(data)) if is_json else read_delimited(path, data)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    del data
     return _table(path, columns)
 
 
 def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            # A pipe has no size until it has been read.
-            if path.stat().st_size <= MAX_BYTES and len(data := file.read(MAX_BYTES + 1)) <= MAX_BYTES:
-                return data
+            if path.stat().st_size <= MAX_BYTES:
+                data = file.read(
+                    -1 if path.is_file() else MAX_BYTES + 1
+                )  # a pipe has no size until it is read
+                if len(data) <= MAX_BYTES:
+                    return data
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     raise InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB, the limit for a file of boxes; split it")
