@@ -6,17 +6,19 @@ import sys
 
 import typer
 
-from boxtrail.cli import bench, console, dataset, doctor, eval, export, track, train
+from boxtrail.cli import bench, console, dataset, demo, doctor, eval, export, study, track, train
 from boxtrail.errors import BoxtrailError
 
 INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("demo")(demo.demo)
 app.command("track")(track.track)
 app.command("eval")(eval.evaluate)
 app.command("bench")(bench.bench)
 app.command("dataset")(dataset.dataset)
 app.command("train")(train.train)
+app.command("study")(study.study)
 app.command("export")(export.export)
 app.command("doctor")(doctor.doctor)
 

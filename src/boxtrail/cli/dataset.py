@@ -22,17 +22,21 @@ Generate = Annotated[int | None, Option("--generate", help="Use this many genera
 Frames = Annotated[int | None, Option("--frames", help="The length of a generated clip.", show_default="24")]
 Every = Annotated[int, Option("--every", help="Keep one frame in this many.")]
 MinInstances = Annotated[int, Option("--min-instances", help="Keep only images with this many objects.")]
+BoxOrder = Annotated[str | None, Option("--box-order", help=BOX_ORDER_HELP)]
+ValShare = Annotated[float, Option("--val-share", help="The share kept for validation.")]
 Split = Annotated[str, Option("--split", help=SPLIT_HELP)]
 Seed = Annotated[int, Option("--seed", min=0, max=2**31, help="The same seed gives the same result.")]
 
 
 def choose_source(
-    source: Path | None, clips: int | None, frames: int | None, seed: int
+    source: Path | None, clips: int | None, frames: int | None, box_order: str | None, seed: int
 ) -> "Path | Generated":
     from boxtrail.scenes.clips import FRAMES
     from boxtrail.training.dataset import Generated
 
     if source is None and clips is not None:
+        if box_order:
+            raise InputError("--box-order is for your own labels, not for generated clips")
         return Generated(clips, FRAMES if frames is None else frames, seed)
     if source is None or clips is not None:
         raise InputError("give either labelled data or --generate with a number of clips")
@@ -49,9 +53,9 @@ def dataset(
     classes: options.Classes = None,
     min_instances: MinInstances = 0,
     every: Every = 1,
-    box_order: Annotated[str | None, Option("--box-order", help=BOX_ORDER_HELP)] = None,
+    box_order: BoxOrder = None,
     split: Split = "videos",
-    val_share: Annotated[float, Option("--val-share", help="The share for validation.")] = defaults.VAL_SHARE,
+    val_share: ValShare = defaults.VAL_SHARE,
     seed: Seed = 0,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -60,7 +64,7 @@ def dataset(
     from boxtrail.training.dataset import DATA_FILE, Choices, build_dataset
 
     choices = Choices(classes, min_instances, every, split, val_share, seed)
-    chosen = choose_source(source, generate, frames, seed)
+    chosen = choose_source(source, generate, frames, box_order, seed)
     sides = build_dataset(chosen, out, choices, box_order=box_order, overwrite=overwrite)
     if as_json:
         print(

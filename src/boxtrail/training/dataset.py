@@ -16,7 +16,7 @@ from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.files import check_outputs, reporting_write_errors
 from boxtrail.formats.labels import LabelledImage
-from boxtrail.names import ClassNames, select_classes
+from boxtrail.names import ClassChoice, ClassNames, select_classes
 from boxtrail.scenes.clips import FRAMES, camera_of, write_clip
 from boxtrail.training.splits import stratified_split
 from boxtrail.training.videos import Video, read_videos
@@ -86,16 +86,16 @@ def build_dataset(
     overwrite: bool = False,
 ) -> dict[str, Side]:
     if isinstance(source, Path):
-        _refuse_overlap(source, out)
+        refuse_overlap(source, out)
     with staged_dataset(out, overwrite=overwrite) as staging:
         if isinstance(source, Generated):
             source.write(staging / "clips")
             source = staging / "clips"
-        videos, names = read_videos(source, staging / "frames", box_order)
+        videos, names = read_videos(source, staging / "frames", choices.every, box_order)
         return write_split(staging, videos, names, choices)
 
 
-def _refuse_overlap(source: Path, out: Path) -> None:
+def refuse_overlap(source: Path, out: Path) -> None:
     if any(source.resolve().is_relative_to((out / name).resolve()) for name in (*_FOLDERS, DATA_FILE)):
         raise InputError(f"cannot write to {out}: it would replace {source}, an input of this command")
     if out.resolve().is_relative_to(source.resolve()):
@@ -123,15 +123,23 @@ def staged_dataset(out: Path, *, overwrite: bool) -> Iterator[Path]:
                     Path(staging, name).rename(out / name)
 
 
+def choose_classes(choice: ClassChoice, names: ClassNames) -> tuple[dict[int, int], list[str]]:
+    """Each chosen class's new number, from 0 in the order of the choice, and the names by that number."""
+    selection = select_classes(choice, names)
+    positions = {label: position for position, label in enumerate(selection.names)}
+    return {old: positions[label] for old, label in selection.labels.items()}, [*selection.names.values()]
+
+
 def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: Choices) -> dict[str, Side]:
-    selection = select_classes(choices.classes, names)
-    order = list(selection.names)
-    numbers = {old: order.index(label) for old, label in selection.labels.items()}
-    class_names = list(selection.names.values())
+    if all(map(str.isdecimal, names.values())) and "=" not in "".join(choices.classes or []):
+        logger.warning(
+            "the classes have only numbers; name them as in --classes shoe=%s", min(names.values())
+        )
+    numbers, class_names = choose_classes(choices.classes, names)
     frames = [
         (video, f"{index}-{_plain(video.path.name)}-{number:06d}", chosen)
         for index, video in enumerate(videos, 1)
-        for number, frame in [*enumerate(video.frames, 1)][:: choices.every]
+        for number, frame in video.frames.items()
         if len((chosen := renumbered(frame, numbers)).classes) >= choices.min_instances
     ]
     if not any(len(image.classes) for *_, image in frames):
@@ -176,14 +184,7 @@ def _count_boxes(side: str, images: Iterable[LabelledImage], names: list[str]) -
 def renumbered(image: LabelledImage, numbers: Mapping[int, int]) -> LabelledImage:
     """With only the classes in `numbers`, and no crowds: YOLO labels have no way to mark one."""
     classes = np.array([numbers.get(number, -1) for number in image.classes.tolist()], np.int64)
-    keep = (classes >= 0) & ~image.crowd
-    return replace(
-        image,
-        xyxy=image.xyxy[keep],
-        classes=classes[keep],
-        crowd=image.crowd[keep],
-        difficult=image.difficult[keep],
-    )
+    return replace(image, classes=classes)[(classes >= 0) & ~image.crowd]
 
 
 def write_yolo(

@@ -36,6 +36,8 @@ def fit(
     sides: dict[str, Dataset], recipe: Recipe, start: Path | None, folder: Path, *, device: str, threads: int
 ) -> dict[str, float]:
     """Train, carrying on from the checkpoint in `folder` if there is one. Returns the best epoch's mAP."""
+    # By default an idle thread spins, which on a busy machine starves the one that it waits for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     torch = vendors.load("torch", "training")
     if device != "cpu" and not torch.cuda.is_available():
         raise InputError(f"--device {device} needs an NVIDIA GPU and a CUDA build of torch")

@@ -1,17 +1,45 @@
 """Finding MOT-layout sequences and their frames."""
 
+from contextlib import closing
 from pathlib import Path
 
+import cv2
+
 from boxtrail.errors import InputError
-from boxtrail.formats.images import images_below, walk_files
+from boxtrail.formats.images import IMAGE_SUFFIXES, walk_files
+from boxtrail.formats.sequences import Sequence, find_sequences
+from boxtrail.runtime.sources import open_source
+from boxtrail.runtime.sources.images import natural_key
 
 
-def find_sequences(source: Path) -> list[Path]:
-    """The gt/gt.txt of every sequence in or below a folder."""
-    return [path for path in walk_files(source) if (path.parent.name, path.name) == ("gt", "gt.txt")]
+def labelled_sequences(source: Path) -> dict[Path, Sequence]:
+    """Every sequence with ground truth in or below a folder, by its own folder."""
+    parents = (path.parent for path in walk_files(source.resolve()) if path.stem == "gt")
+    folders = dict.fromkeys(parent.parent if parent.name == "gt" else parent for parent in parents)
+    return {
+        folder: sequence
+        for folder in folders
+        for sequence in find_sequences(folder)[:1]
+        if sequence.truth and sequence.truth.parent in (folder, folder / "gt")
+    }
 
 
-def frame_files(sequence: Path, scratch: Path) -> list[Path]:
-    if not (files := images_below(sequence)):
-        raise InputError(f"{sequence} has no frames")
+def frame_files(sequence: Sequence, scratch: Path, every: int) -> list[Path]:
+    """A path for each frame. Of a video file, one frame in `every` is written into `scratch`."""
+    if sequence.source is None:
+        raise InputError(f"the sequence {sequence.name} has no frames: it needs an img1 folder, or one video")
+    if sequence.source.is_dir():
+        images = (path for path in sequence.source.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+        if not (files := sorted(images, key=natural_key)):
+            raise InputError(f"{sequence.source} has no images in it")
+        return files
+    scratch.mkdir(parents=True)
+    files = []
+    with closing(open_source(sequence.source)) as video:
+        for frame in video.frames():
+            files.append(scratch / f"{frame.number}.jpg")
+            if (frame.number - 1) % every == 0:
+                files[-1].write_bytes(cv2.imencode(".jpg", frame.picture.bgr(video.shape))[1].data)
+    if video.damage:
+        raise InputError(f"{video.damage}; its labels may not line up with its frames")
     return files

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
@@ -42,10 +41,6 @@ class Recipe:
     def size(self) -> str | None:
         name = re.sub("^yolov8", "", self.model.lower())
         return name if name in SIZES else None
-
-    @property
-    def label(self) -> str:
-        return self.size or Path(self.model).stem
 
     @property
     def start(self) -> str | None:

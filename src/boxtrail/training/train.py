@@ -17,6 +17,7 @@ from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import read_upright
 from boxtrail.formats.labels import Dataset, LabelledImage
 from boxtrail.host import usable_cores
+from boxtrail.runtime.exporting import export_checked
 from boxtrail.runtime.models import model_path
 from boxtrail.training.fitting import CHECKPOINT, RESULTS, fit
 from boxtrail.training.recipe import Recipe
@@ -24,6 +25,7 @@ from boxtrail.training.recipe import Recipe
 ONNX = "best.onnx"
 _STATE = "training.json"
 _LOG = "training.log"
+_FILES = (ONNX, *RESULTS.values(), CHECKPOINT, _LOG, _STATE)
 _CHECK_IMAGES = 8
 
 
@@ -38,20 +40,17 @@ def train(
     data: Path, recipe: Recipe, folder: Path, *, device: str = "cpu", overwrite: bool = False
 ) -> Trained:
     require_export_extra("training")
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
-        raise InputError(f"unknown device {device!r}; choose cpu, cuda or cuda:N")
+    check_device(device)
     sides = _read_sides(data)
     asked = {**asdict(recipe), "data": fingerprint(image for side in sides.values() for image in side.images)}
     state = read_state(folder / _STATE)
     resumes = state.get("asked") == asked and not overwrite and not (folder / ONNX).exists()
-    outputs = [folder / name for name in (ONNX, *RESULTS.values(), CHECKPOINT, _LOG, _STATE)]
-    given = [Path(recipe.start)] if recipe.start else []
+    outputs = [folder / name for name in _FILES]
+    given = [Path(recipe.start).expanduser()] if recipe.start else []
     check_outputs(outputs, inputs=given, overwrite=overwrite or resumes or _holds_no_work(folder, state))
     start = model_path(recipe.start).absolute() if recipe.start else None
     if not resumes:
-        with reporting_write_errors(folder):
-            for path in outputs:
-                path.unlink(missing_ok=True)
+        clear_run(folder)
         write_state(folder / _STATE, state := {"asked": asked})
 
     if "scores" not in state:
@@ -70,6 +69,18 @@ def train(
     (folder / CHECKPOINT).unlink(missing_ok=True)
     _export(folder, sides["val"], recipe)
     return Trained(folder / ONNX, **state["scores"])
+
+
+def check_device(device: str) -> None:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise InputError(f"unknown device {device!r}; choose cpu, cuda or cuda:N")
+
+
+def clear_run(folder: Path) -> None:
+    """Remove what a run wrote, and nothing else."""
+    with reporting_write_errors(folder):
+        for name in _FILES:
+            (folder / name).unlink(missing_ok=True)
 
 
 def _read_sides(data: Path) -> dict[str, Dataset]:
@@ -101,11 +112,9 @@ def _holds_no_work(folder: Path, state: dict[str, Any]) -> bool:
 
 
 def _export(folder: Path, dataset: Dataset, recipe: Recipe) -> None:
-    from boxtrail.runtime.exporting import export_checked
-
     labelled = [image for image in dataset.images if len(image.classes)]
     frames = [read_upright(image.path) for image in labelled[:: -(-len(labelled) // _CHECK_IMAGES)]]
-    export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, dynamic=True, frames=frames)
+    export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, frames=frames)
 
 
 def read_state(path: Path) -> dict[str, Any]:

@@ -1,0 +1,43 @@
+"""`boxtrail demo`"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from boxtrail import defaults
+from boxtrail.cli import console, options
+from boxtrail.errors import InputError
+
+OUT_HELP = ".mp4, .txt (MOTChallenge), .csv or .jsonl. May repeat."
+
+
+def demo(
+    out: Annotated[list[Path] | None, Option(help=OUT_HELP, show_default="demo.mp4")] = None,
+    seed: Annotated[int, Option(min=0, help="Which clip. The model was trained on none of them.")] = 0,
+    frames: Annotated[int, Option(help="The clip's length, at 12 frames a second.")] = 240,
+    tracker: options.Tracker = defaults.TRACKER,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Track the shoes in a generated clip with the bundled model. It needs no network."""
+    from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs, numbered
+    from boxtrail.training.demo import run_demo
+
+    out = out or [next(name for name in numbered(Path("demo"), ".mp4") if overwrite or not name.exists())]
+    if as_json and STANDARD_OUTPUT in out:
+        raise InputError("--json and - both need standard output; give only one")
+    outputs = Outputs(out, overwrite=overwrite)
+    console.say("Tracking a generated clip. A first run also compiles the tracker, which takes a while.")
+    result = run_demo(outputs, seed=seed, frames=frames, tracker=tracker)
+    if as_json:
+        print(json.dumps({**result, "outputs": list(map(str, outputs.written))}))
+    show = console.say if as_json or STANDARD_OUTPUT in out else print
+    show("{frames} frames at {fps:.0f} FPS ({engine}, {precision}), writing included".format(**result))
+    show("{tracks} tracks of {shoes} shoes".format(**result))
+    show(
+        "six-case IoU {six_case_iou:.1f}, HOTA {hota:.1f}, MOTA {mota:.1f}, IDF1 {idf1:.1f}".format(**result)
+    )
+    for path in outputs.written:
+        console.say(f"wrote {path}")

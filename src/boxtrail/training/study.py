@@ -1,0 +1,167 @@
+"""A grid of models, learning rates and trackers. Each result is saved as it comes, so a study can resume."""
+
+import logging
+import tempfile
+import zlib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.eval.report import Report
+from boxtrail.export.isolation import require_export_extra
+from boxtrail.files import check_outputs, reporting_write_errors
+from boxtrail.names import ClassNames
+from boxtrail.runtime.detector import check_fraction
+from boxtrail.runtime.models import model_path
+from boxtrail.scenes.clips import camera_of, write_clip
+from boxtrail.trackers.tracker import Tracker
+from boxtrail.training import dataset, train
+from boxtrail.training.dataset import DATA_FILE, HELD_OUT_SEEDS, Choices, Generated
+from boxtrail.training.recipe import Recipe
+from boxtrail.training.splits import stratified_split
+from boxtrail.training.study_report import study_report
+from boxtrail.training.trials import Trial
+from boxtrail.training.videos import Video, read_videos
+
+logger = logging.getLogger(__name__)
+
+REPORT = "report.html"
+_STATE = "study.json"
+_TEST_SHARE = 0.2  # of a user's videos
+_TEST_CLIPS = 12  # generated ones
+
+
+@dataclass
+class Study:
+    source: Path | Generated
+    choices: Choices
+    recipes: list[Recipe]  # they differ only in model and learning rate
+    trackers: list[str]
+    min_score: float
+    folder: Path
+    box_order: str | None = None
+    device: str = "cpu"
+    failures: list[str] = field(default_factory=list)
+
+    def run(self, *, overwrite: bool = False) -> Report:
+        """The report has every result in the folder, so a later run may add to the grid."""
+        self._check(overwrite)
+        with reporting_write_errors(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
+                trial, state = self._prepare(Path(scratch), overwrite)
+                for index, recipe in enumerate(self.recipes, 1):
+                    logger.info("model %d of %d: %s", index, len(self.recipes), _run_name(recipe))
+                    try:
+                        self._try_recipe(recipe, trial, state)
+                    except InputError:
+                        raise
+                    except BoxtrailError as error:  # a rate that diverges must not cost the rest of the grid
+                        self.failures.append(f"{_run_name(recipe)} has no result: {error}")
+                        logger.warning("%s", self.failures[-1])
+        rows = [row for run in state["runs"].values() for row in run.get("rows", {}).values()]
+        report = study_report(rows, len(trial.videos), self.min_score, self.failures)
+        report.write(self.folder / REPORT)
+        return report
+
+    def _check(self, overwrite: bool) -> None:
+        """A mistake in the last cell of the grid should not wait for the first to train."""
+        require_export_extra("the study")
+        train.check_device(self.device)
+        check_fraction("--min-score", self.min_score)
+        if isinstance(self.source, Path):
+            dataset.refuse_overlap(self.source, self.folder / "dataset")
+        resumes = "asked" in train.read_state(self.folder / _STATE)
+        outputs = [self.folder / _STATE, self.folder / REPORT, self.folder / "dataset" / DATA_FILE]
+        check_outputs(outputs, overwrite=overwrite or resumes)
+        for tracker in self.trackers:
+            Tracker(tracker)
+        for recipe in self.recipes:
+            if recipe.start and model_path(recipe.start).resolve().parent.parent == self._runs.resolve():
+                raise InputError(f"{recipe.start} is a result of this study; choose another --out")
+
+    @property
+    def _runs(self) -> Path:
+        return self.folder / "runs"
+
+    def _prepare(self, scratch: Path, overwrite: bool) -> tuple[Trial, dict[str, Any]]:
+        learnt, unseen, names = self._read_videos(scratch)
+        trial = Trial(unseen, *dataset.choose_classes(self.choices.classes, names))
+        if not any(
+            len(dataset.renumbered(image, trial.numbers).classes)
+            for video in unseen
+            for image in video.frames.values()
+        ):
+            raise InputError("the videos held out for scoring have none of the objects; try another --seed")
+        shared = {key: value for key, value in asdict(self.recipes[0]).items() if key not in ("model", "lr")}
+        data = train.fingerprint(image for video in learnt + unseen for image in video.frames.values())
+        asked = {**asdict(self.choices), **shared, "min_score": self.min_score, "data": data}
+        state = train.read_state(self.folder / _STATE)
+        if overwrite or "asked" not in state:
+            with dataset.staged_dataset(self.folder / "dataset", overwrite=overwrite) as staging:
+                dataset.write_split(staging, learnt, names, self.choices)
+            for name in state.get("runs", {}):
+                train.clear_run(self._runs / Path(name).name)
+            train.write_state(self.folder / _STATE, state := {"asked": asked, "runs": {}})
+        elif changed := [key for key in asked if asked[key] != state["asked"].get(key)]:
+            raise InputError(
+                f"{self.folder} holds a study with other settings ({', '.join(changed)}); "
+                "choose another --out, or pass --overwrite to start again"
+            )
+        return trial, state
+
+    def _read_videos(self, scratch: Path) -> tuple[list[Video], list[Video], ClassNames]:
+        """The videos for training and validation, those for scoring, and their classes."""
+        if isinstance(self.source, Generated):
+            self.source.write(scratch / "learnt")
+            learnt, names = read_videos(scratch / "learnt", scratch, self.choices.every)
+            return learnt, held_out_clips(scratch / "unseen", _TEST_CLIPS), names
+        videos, names = read_videos(self.source, scratch, self.choices.every, self.box_order)
+        if videos[0].truth is None:
+            raise InputError(
+                f"{self.source} has no sequence with gt/gt.txt, and scoring tracks needs identities"
+            )
+        if len(videos) < (needed := 3 if self.choices.split == "videos" else 2):
+            raise InputError(f"the study needs at least {needed} videos, since one is kept for scoring alone")
+        for video in videos:
+            assert video.truth
+            video.truth.table.require_ids()
+        return *stratified_split(videos, lambda video: video.group, _TEST_SHARE, self.choices.seed), names
+
+    def _try_recipe(self, recipe: Recipe, trial: Trial, state: dict[str, Any]) -> None:
+        run = state["runs"].setdefault(_run_name(recipe), {"rows": {}})
+        train.write_state(self.folder / _STATE, state)
+        model = self._runs / _run_name(recipe) / train.ONNX
+        if "detector" not in run:
+            if not model.exists():
+                train.train(self.folder / "dataset" / DATA_FILE, recipe, model.parent, device=self.device)
+            run["detector"] = trial.score_detector(model)
+        for tracker in self.trackers:
+            if _name_of(tracker) not in run["rows"]:
+                run["rows"][_name_of(tracker)] = {
+                    "model": recipe.size or recipe.model,
+                    "lr": recipe.lr,
+                    "tracker": tracker,
+                    **run["detector"],
+                    **trial.score_tracker(model, tracker, self.min_score),
+                    "file": str(model.relative_to(self.folder)),
+                }
+                train.write_state(self.folder / _STATE, state)
+
+
+def held_out_clips(folder: Path, count: int) -> list[Video]:
+    """Generated clips whose seeds no dataset can have."""
+    for seed in range(HELD_OUT_SEEDS, HELD_OUT_SEEDS + count):
+        write_clip(folder / camera_of(seed) / f"clip-{seed}", seed)
+    return read_videos(folder, folder)[0]
+
+
+def _run_name(recipe: Recipe) -> str:
+    return f"{recipe.size or _name_of(recipe.model)}-lr{recipe.lr!r}"
+
+
+def _name_of(choice: str) -> str:
+    """A file goes by its content as well, so that an edited one is not taken for done."""
+    path = Path(choice).expanduser()
+    return f"{path.stem}-{zlib.crc32(path.read_bytes()):08x}" if path.is_file() else choice

@@ -1,0 +1,59 @@
+"""Scoring a model and a tracker on videos that its training never saw."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxtrail.eval.detection import evaluate_detector
+from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.tracking import combine, score_tracks
+from boxtrail.formats.labels import Dataset
+from boxtrail.formats.tables import NO_CLASS, BoxTable
+from boxtrail.names import ClassNames
+from boxtrail.runtime.run import track
+from boxtrail.training.dataset import renumbered
+from boxtrail.training.videos import Video
+
+
+@dataclass(frozen=True)
+class Trial:
+    videos: list[Video]
+    numbers: dict[int, int]  # from the videos' classes to the model's
+    names: list[str]  # of the model's classes
+
+    def score_detector(self, model: Path) -> dict[str, float]:
+        images = [renumbered(image, self.numbers) for video in self.videos for image in video.frames.values()]
+        scores = evaluate_detector(
+            Dataset(images, ClassNames(enumerate(self.names)), "MOT", "test"), model
+        ).scores
+        return {"map50": scores.map50, "map50_95": scores.map50_95}
+
+    def score_tracker(self, model: Path, tracker: str, min_score: float) -> dict[str, Any]:
+        """`min_score` filters the tracks for the six-case IoU alone."""
+        every, confident, summaries = [], [], []
+        for video in self.videos:
+            assert video.sequence and video.sequence.source and video.truth
+            source = video.sequence.source
+            frame_rate = video.sequence.info.frame_rate if source.is_dir() else None
+            with track(source, model, tracker=tracker, frame_rate=frame_rate) as run:
+                tracks = BoxTable.stack(((result.frame, result.tracks) for result in run), ClassNames())
+            summaries.append(summary := run.summary())
+            truth = self._in_model_classes(video.truth)
+            every.append(score_tracks(truth, tracks, summary.frames, by_class=True))
+            confident.append(score_tracks(truth, tracks[tracks.scores >= min_score], summary.frames))
+        identity, six_case = combine(every).summary(), combine(confident).summary()
+        return {
+            **{key: six_case[key] for key in ("six_case_iou", "six_case_iou_without_case_1")},
+            **{key: identity[key] for key in ("hota", "mota", "idf1")},
+            "fps": sum(part.frames for part in summaries) / sum(part.seconds for part in summaries),
+            **{key: getattr(summaries[0], key) for key in ("engine", "precision", "input_shape")},
+        }
+
+    def _in_model_classes(self, truth: GroundTruth) -> GroundTruth:
+        classes = np.array(
+            [self.numbers.get(old, NO_CLASS) for old in truth.table.classes.tolist()], np.int64
+        )
+        table = replace(truth.table, classes=classes)
+        return replace(truth, table=table, counted=truth.counted & (classes != NO_CLASS))
