@@ -73,7 +73,7 @@ def export_onnx(weights: Path) -> bytes:
 
 
 def export_untrained(architecture: str) -> bytes:
-    """As `export_onnx`, with seeded random weights."""
+    """As `export_onnx`, with seeded random weights. It finds nothing."""
     torch = vendors.load("torch", _PURPOSE)
     torch.manual_seed(0)
     model = vendors.load("ultralytics", _PURPOSE).YOLO(f"{architecture}.yaml")
@@ -83,6 +83,8 @@ def export_untrained(architecture: str) -> bytes:
             layer.momentum = 1.0
     with torch.no_grad():
         model.model.train()(torch.rand(2, 3, defaults.IMGSZ, defaults.IMGSZ))
+    for branch in model.model.model[-1].cv3:  # random class scores would be hundreds of boxes a frame
+        branch[-1].weight.data *= 1e-9
     return _export(model, (defaults.IMGSZ, defaults.IMGSZ), dynamic=True)
 
 

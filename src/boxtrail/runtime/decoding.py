@@ -57,7 +57,9 @@ def best_scores(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _best_candidates(output: np.ndarray, classes: np.ndarray, labels: np.ndarray, conf: float) -> Candidates:
+def _best_candidates(
+    output: np.ndarray, classes: np.ndarray, labels: np.ndarray, conf: np.float32
+) -> Candidates:
     best = best_scores(output[4:], classes)
     anchors = np.empty(len(best), np.int64)
     scores = np.empty(len(best), np.float32)
