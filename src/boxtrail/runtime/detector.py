@@ -12,6 +12,7 @@ from boxtrail.host import usable_cores
 from boxtrail.jit import kernel
 from boxtrail.names import ClassChoice, select_classes
 from boxtrail.runtime.decoding import find_candidates
+from boxtrail.runtime.engine_check import checked_engine
 from boxtrail.runtime.engines import Session, check_choice, open_engine
 from boxtrail.runtime.engines.base import Interest
 from boxtrail.runtime.letterbox import PADDING, InputSize, Letterbox, Shape, fit, parse_imgsz
@@ -60,6 +61,8 @@ class Detector:
         is_settled = self.model.layout is Layout.FINAL and nms == "class-aware"
         self._nms_iou = 1.0 if is_settled and len(self.names) == len(self._labels) else float(nms_iou)
         self.engine = open_engine(self.model, engine, precision)
+        self._may_fall_back = precision == "auto" and self.engine.name == "openvino"
+        self._is_checked = False
         self._sessions: dict[Shape, Session] = {}
         self._lock = threading.Lock()
 
@@ -67,6 +70,7 @@ class Detector:
         picture = ArrayPicture(image)
         letterbox = self.letterbox(picture.shape)
         with self._lock:
+            self.check_engine(picture, letterbox)
             session = self._session(letterbox.input_shape)
             return self.decode(infer(session, picture, letterbox), letterbox)
 
@@ -82,6 +86,13 @@ class Detector:
 
     def letterbox(self, frame_shape: Shape, pixel_aspect: float = 1.0) -> Letterbox:
         return fit(frame_shape, pixel_aspect, self._size, 1 if self.model.shape else self.model.stride)
+
+    def check_engine(self, picture: Picture, letterbox: Letterbox) -> None:
+        """Call it before opening sessions: it may replace the engine. Only the first call does anything."""
+        if not self._is_checked:
+            pixels = letterboxed(picture, letterbox)
+            self.engine = checked_engine(self.engine, pixels, may_fall_back=self._may_fall_back)
+            self._is_checked = True
 
     def open_sessions(self, shape: Shape, count: int) -> list[Session]:
         """Sessions that share the cores between them."""
@@ -115,6 +126,12 @@ def place(picture: Picture, letterbox: Letterbox, pixels: np.ndarray) -> None:
     if letterbox.picture_shape != letterbox.input_shape:
         pixels.fill(PADDING)
     picture.scale_into(pixels, letterbox.top, letterbox.left, letterbox.picture_shape)
+
+
+def letterboxed(picture: Picture, letterbox: Letterbox) -> np.ndarray:
+    pixels = np.empty((*letterbox.input_shape, 3), np.uint8)
+    place(picture, letterbox, pixels)
+    return pixels
 
 
 def check_fraction(option: str, value: float) -> None:

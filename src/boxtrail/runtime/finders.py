@@ -13,7 +13,7 @@ from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
 from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
 from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
-from boxtrail.runtime.detector import Detector, place
+from boxtrail.runtime.detector import Detector, letterboxed, place
 from boxtrail.runtime.engines import Session
 from boxtrail.runtime.letterbox import InputSize, Letterbox, fit
 from boxtrail.runtime.sources import Frame, Source
@@ -41,7 +41,8 @@ class Finder(ABC):
     def workers(self, count: int, with_view: bool) -> list[Worker]:
         """One for each thread. A view is what camera motion is estimated from."""
 
-    def _view(self, picture: np.ndarray, detections: Detections) -> camera_motion.View:
+    def _view(self, pixels: np.ndarray, detections: Detections) -> camera_motion.View:
+        picture = self.letterbox.picture(pixels)
         return camera_motion.prepare(picture, detections.xyxy, self.letterbox.frame_shape[::-1])
 
 
@@ -50,6 +51,7 @@ class ModelFinder(Finder):
         self._detector = detector
         self.names = detector.names
         self.letterbox = detector.letterbox(source.shape, source.pixel_aspect)
+        detector.check_engine(source.first, self.letterbox)
         self.engine, self.precision = detector.engine.name, detector.engine.precision
 
     def workers(self, count: int, with_view: bool) -> list[Worker]:
@@ -63,7 +65,7 @@ class ModelFinder(Finder):
         output = session.infer()
         inferred = perf_counter()
         detections = self._detector.decode(output, self.letterbox)
-        view = self._view(self.letterbox.picture(session.pixels), detections) if with_view else None
+        view = self._view(session.pixels, detections) if with_view else None
         seconds = {
             "letterbox": placed - started,
             "inference": inferred - placed,
@@ -103,9 +105,7 @@ class ReplayFinder(Finder):
         detections = self._detections[slice(*self._frames.searchsorted((frame.number, frame.number + 1)))]
         view = None
         if with_view:
-            pixels = np.empty((*self.letterbox.input_shape, 3), np.uint8)
-            place(frame.picture, self.letterbox, pixels)
-            view = self._view(self.letterbox.picture(pixels), detections)
+            view = self._view(letterboxed(frame.picture, self.letterbox), detections)
         return Found(frame, detections, view, {"boxes": perf_counter() - started})
 
 

@@ -57,6 +57,9 @@ def _distributions(boxes: Any) -> Any:
 
 
 def _level_maps(joined: Any) -> list[Any]:
+    node = joined.get_node()
+    if node.get_type_name() == "VariadicSplit":  # older exports join both branches, then part them again
+        return [_inputs(both, "Concat", 2)[joined.get_index()] for both in _level_maps(node.input_value(0))]
     return [_inputs(flattened, "Reshape")[0] for flattened in _inputs(joined, "Concat")]
 
 

@@ -48,7 +48,7 @@ class OpenVinoEngine(Engine):
             graph = _core().read_model(self.model.path)
             graph.reshape([self.model.batch, 3, *shape])
             levels: list[Level] = []
-            if interest and not 0 <= interest.conf < _DENSE_BELOW:
+            if interest and interest.conf >= _DENSE_BELOW:
                 graph, levels = cut_head(_vendor(), graph, interest.classes)
             graph = _with_pixel_input(graph)
             copies = [_core().compile_model(graph, "CPU", settings) for _ in range(count // streams)]
