@@ -2,6 +2,7 @@ import itertools
 import threading
 import time
 
+import cv2
 import numpy as np
 import pytest
 from toys import BLUE, RED, index_shown, numbered_scenes, scene
@@ -10,6 +11,7 @@ import boxtrail
 from boxtrail.runtime import summary
 from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.pipeline import Pipeline
+from boxtrail.trackers import camera_motion
 
 
 @pytest.fixture(autouse=True)
@@ -141,3 +143,28 @@ def test_tracks_are_counted_once_although_old_ids_are_forgotten(toy_model, monke
     run = boxtrail.track(images, toy_model, tracker="bytetrack")
     assert len({id_ for result in run for id_ in result.tracks.ids.tolist()}) == 13
     assert run.summary().tracks_by_class == {"blue": 12, "red": 1}
+
+
+def test_camera_motion_reaches_the_tracker_from_other_threads(toy_model, monkeypatch):
+    texture = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 255, (256, 400), np.uint8), (0, 0), 2)
+    texture = cv2.normalize(texture, None, 0, 255, cv2.NORM_MINMAX)
+    run = boxtrail.track(
+        [texture[:, 4 * step : 4 * step + 256] for step in range(20)], toy_model, tracker="botsort"
+    )
+    threads, motions = set(), []
+    estimate, update = camera_motion.estimate, boxtrail.Tracker.update
+
+    def noting_estimate(*views):
+        threads.add(threading.current_thread())
+        return estimate(*views)
+
+    def noting_update(*arguments, motion):
+        motions.append(motion)
+        return update(*arguments, motion=motion)
+
+    monkeypatch.setattr(camera_motion, "estimate", noting_estimate)
+    monkeypatch.setattr(boxtrail.Tracker, "update", noting_update)
+    assert len(list(run)) == 20
+    assert threading.current_thread() not in threads
+    assert motions[0] is None
+    np.testing.assert_allclose(motions[1:], [[[1, 0, -4], [0, 1, 0]]] * 19, atol=0.3)

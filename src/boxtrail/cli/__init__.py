@@ -38,5 +38,8 @@ def main() -> None:
     except BoxtrailError as error:
         console.say(f"error: {error}")
         sys.exit(error.exit_code)
+    except OSError as error:
+        console.say(f"error: {error}")
+        sys.exit(BoxtrailError.exit_code)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

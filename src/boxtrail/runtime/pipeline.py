@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -65,9 +66,8 @@ class Pipeline(Generic[Item, Output]):
 
     def _start(self) -> None:
         stop = self._stop = threading.Event()
-        targets = [(self._read, (stop,)), *((self._work, (worker, stop)) for worker in self._workers)]
-        for target, arguments in targets:
-            thread = threading.Thread(target=target, args=arguments, name="boxtrail", daemon=True)
+        for target in (self._read, *(partial(self._work, worker) for worker in self._workers)):
+            thread = threading.Thread(target=target, args=(stop,), name="boxtrail", daemon=True)
             thread.start()
             self._threads.append(thread)
 

@@ -4,7 +4,11 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from queue import SimpleQueue
 from time import perf_counter
+
+import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.host import usable_cores
@@ -61,6 +65,8 @@ class _Job:
     frame: Frame
     read_at: float
     read_seconds: float
+    previous_view: SimpleQueue[camera_motion.View | None]  # filled by the worker of the frame before
+    view: SimpleQueue[camera_motion.View | None]
 
 
 class Stream:
@@ -73,7 +79,7 @@ class Stream:
             view = worker(Frame(1, 0.0, source.first)).view
         if view is not None:
             camera_motion.estimate(view, view)
-        stages = [lambda job, worker=worker: _work(worker, job) for worker in workers]
+        stages = [partial(_work, worker) for worker in workers]
         self._pipeline = Pipeline(_jobs(bounds.frames(source)), stages, count + _FRAMES_AHEAD)
 
     def results(self, min_score: float, fill_gaps: bool) -> Iterator[Result]:
@@ -94,11 +100,8 @@ class Stream:
 
     def _tracked(self) -> Iterator[Result]:
         tally, names, shape = self.tally, self._finder.names, self._source.shape
-        previous = None
-        for job, found in self._pipeline:
+        for job, found, motion in self._pipeline:
             frame, started = job.frame, perf_counter()
-            motion = camera_motion.estimate(previous, found.view) if previous else None
-            previous = found.view
             tracks = self._tracker.update(found.detections, frame.time, motion=motion)
             ended = perf_counter()
             for stage, seconds in {"decoding": job.read_seconds, **found.seconds}.items():
@@ -111,15 +114,29 @@ class Stream:
 
 
 def _jobs(frames: Iterator[Frame]) -> Iterator[_Job]:
+    view: SimpleQueue[camera_motion.View | None] = SimpleQueue()
+    view.put(None)
     started = perf_counter()
     for frame in frames:
         ended = perf_counter()
-        yield _Job(frame, ended, ended - started)
+        previous_view, view = view, SimpleQueue()
+        yield _Job(frame, ended, ended - started, previous_view, view)
         started = perf_counter()
 
 
-def _work(worker: Worker, job: _Job) -> tuple[_Job, Found]:
-    return job, worker(job.frame)
+def _work(worker: Worker, job: _Job) -> tuple[_Job, Found, np.ndarray | None]:
+    view = motion = None
+    try:
+        found = worker(job.frame)
+        view = found.view
+    finally:
+        job.view.put(view)
+    # Jobs are taken in order, so the frame before is done or under way.
+    if view is not None and (previous := job.previous_view.get()) is not None:
+        started = perf_counter()
+        motion = camera_motion.estimate(previous, view)
+        found.seconds["motion"] = perf_counter() - started
+    return job, found, motion
 
 
 def _without_gaps(results: Iterator[Result]) -> Iterator[Result]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 
 from boxtrail.host import usable_cores
 from boxtrail.runtime.result import Result
@@ -60,7 +61,8 @@ class VideoSink:
         height, width = result.shape
         if height % 2 or width % 2:
             image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+        planes: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
+        frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         if self._origin is None:
             self._origin = result.time
         self._last_tick = max(round((result.time - self._origin) / _TICK), self._last_tick + 1)

@@ -168,7 +168,7 @@ def _video_stream(path: Path, container: InputContainer) -> av.VideoStream:
 
 def _frame_rate(container: InputContainer, stream: av.VideoStream) -> float:
     # A bare stream's average is made up; elsewhere the guess can be a field rate or a clock's tick.
-    is_bare = container.format.flags & av.format.Flags.no_timestamps.value
+    is_bare = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
     return float((None if is_bare else stream.average_rate) or stream.guessed_rate or defaults.FRAME_RATE)
 
 

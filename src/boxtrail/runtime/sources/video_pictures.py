@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import av
 import numpy as np
@@ -71,7 +71,7 @@ class VideoPicture:
         return image.copy() if frame.format.name == "bgr24" else image
 
 
-def _samples(plane: av.video.plane.VideoPlane, bits: int) -> np.ndarray:
+def _samples(plane: Any, bits: int) -> np.ndarray:
     dtype = np.dtype(np.uint8 if bits == 8 else np.uint16)
     return np.ndarray((plane.height, plane.width), dtype, plane, strides=(plane.line_size, dtype.itemsize))
 
