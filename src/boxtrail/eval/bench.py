@@ -5,7 +5,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -17,7 +17,7 @@ from boxtrail.eval.ground_truth import GroundTruth
 from boxtrail.eval.report import Row
 from boxtrail.eval.runs import Setup, plan_setups, score_engines
 from boxtrail.eval.scoring import check_scorable, read_truths
-from boxtrail.eval.speed import Clip, Effort, LoopedSource, measure
+from boxtrail.eval.speed import Clip, Effort, LoopedSource, checked_detector, measure
 from boxtrail.export.isolation import run_isolated
 from boxtrail.formats.sequences import Sequence, pair_sequences
 from boxtrail.runtime.detector import Detector
@@ -105,13 +105,13 @@ def run_bench(
         for number, case in enumerate(cases, 1):
             label = f"row {number} of {len(cases)}, {case.name}"
             row: Row = {"model": case.name, "untrained": case.untrained, "tracker": case.setup.tracker}
-            if truths and not case.untrained:
-                (run,) = score_engines(
-                    [case.setup], [sequence], truths, frames=max_frames, engine=case.engine, **options
-                )
-                row |= {key: run.row[key] for key in _ACCURACY}
-                notes += run.sequences[0].notes
             try:
+                if truths and not case.untrained:
+                    (run,) = score_engines(
+                        [case.setup], [sequence], truths, frames=max_frames, engine=case.engine, **options
+                    )
+                    row |= {key: run.row[key] for key in _ACCURACY}
+                    notes += run.sequences[0].notes
                 rows.append(row | _time(case, clip, effort, options, label))
             except BoxtrailError as error:
                 if type(error) is not BoxtrailError:  # bad input or damage, which every row would meet
@@ -142,9 +142,8 @@ def _sequence(source: Path | None, gt: Path | None) -> Iterator[Sequence]:
 
 
 def _describe(clip: Clip, name: str) -> Row:
-    source = LoopedSource(clip)
-    source.close()
-    height, width = source.shape
+    with closing(LoopedSource(clip)) as source:
+        height, width = source.shape
     return {"name": name, "width": width, "height": height}
 
 
@@ -185,9 +184,9 @@ def _plan(grid: Grid, truths: list[GroundTruth], options: dict[str, Any]) -> tup
 
 
 def _time(case: _Case, clip: Clip, effort: Effort, options: dict[str, Any], label: str) -> Row:
-    tracker = case.setup.tracker
-    tracker = (
-        str(Path(tracker).absolute()) if Path(tracker).is_file() else tracker
-    )  # it starts in another folder
-    task = partial(measure, clip, effort, tracker, case.detector_options(options), time.time())
-    return run_isolated(task, label)
+    options, tracker = case.detector_options(options), case.setup.tracker
+    with closing(LoopedSource(clip)) as source:
+        checked_detector(source, options)  # here, or the check would count as start-up time and memory
+    if Path(tracker).is_file():
+        tracker = str(Path(tracker).absolute())  # the process works in a scratch folder
+    return run_isolated(partial(measure, clip, effort, tracker, options, time.time()), label)

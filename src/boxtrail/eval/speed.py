@@ -72,14 +72,21 @@ def measure(
         row |= _time_pipeline(run, effort)
         row["peak_memory_mb"] = peak_memory_mb()
 
-    detector = Detector(**options)
     with closing(LoopedSource(clip)) as source:
+        detector = checked_detector(source, options)
         frames = list(itertools.islice(source.frames(), _SAMPLE_FRAMES))
         row["engine_fps"] = _time_engine(detector, source, frames, effort.seconds)
         latencies = _time_single_frames(detector, Tracker(tracker), source, frames, effort.seconds)
     row |= _percentiles("latency", latencies)
     row["parameters"] = _count_parameters(detector.model.path)
     return row
+
+
+def checked_detector(source: Source, options: dict[str, Any]) -> Detector:
+    """With the engine that `track` would settle on. The verdict is cached."""
+    detector = Detector(**options)
+    detector.check_engine(source.first, detector.letterbox(source.shape, source.pixel_aspect))
+    return detector
 
 
 def _time_pipeline(run: Run, effort: Effort) -> dict[str, Any]:
