@@ -103,6 +103,7 @@ def test_sequences_are_scored_each_and_combined(run):
         (("--tracks", "tracks.txt"), "needs ground truth"),
         (("--source", "clip.mp4"), "nothing to score against"),
         ((*FILES, "--tracker", "trail"), "--tracker cannot be used"),
+        ((*FILES, "--frames", 0), "--frames must be from 1"),
         ((*FILES, "--split", "val"), "--split cannot be used"),
         (("--data", "set.yaml", "--gt", "gt.txt"), "--gt cannot be used"),
         ((*FILES, "--out", "tracks.txt", "--overwrite"), "it is an input"),
@@ -113,6 +114,12 @@ def test_what_cannot_be_scored_is_refused(run, arguments, message):
     Path("crowd.txt").write_text("".join(f"1,{id_},0,0,5,5\n" for id_ in range(5001)))
     with pytest.raises(InputError, match=message):
         run(*arguments)
+
+
+def test_a_datasets_labels_are_never_replaced(run):
+    Path("labels.json").write_text('{"images": [], "annotations": [], "categories": []}')
+    with pytest.raises(InputError, match="it is an input"):
+        run("--data", ".", "--out", "labels.json", "--overwrite")
 
 
 @pytest.fixture(scope="module")

@@ -26,7 +26,8 @@ def evaluate(
         Path | None, Option(help="Ground truth: a file, a sequence, or a folder of sequences.")
     ] = None,
     tracks: Annotated[
-        list[Path] | None, Option(help="A result file, or a folder with one for each sequence." + _REPEATS)
+        list[Path] | None,
+        Option(metavar="<path>", help="A result file, or a folder with one for each sequence." + _REPEATS),
     ] = None,
     source: Annotated[
         Path | None, Option(help="A video, a folder of images, a sequence, or a folder of sequences.")
@@ -36,16 +37,20 @@ def evaluate(
     ] = None,
     frames: Annotated[
         int | None,
-        Option(min=1, max=_MOST_FRAMES, metavar="N", help="The length of a sequence: frames 1 to N count."),
+        Option(metavar="N", help="The length of a sequence: frames 1 to N count."),
     ] = None,
     classes: options.Classes = None,
     model: Annotated[
-        list[str] | None, Option(help=options.MODEL_HELP + _REPEATS, show_default=defaults.MODEL)
+        list[str] | None,
+        Option(metavar="<str>", help=options.MODEL_HELP + _REPEATS, show_default=defaults.MODEL),
     ] = None,
-    imgsz: Annotated[list[str] | None, Option(help=options.IMGSZ_HELP + _REPEATS)] = None,
-    precision: Annotated[list[str] | None, Option(help=options.PRECISION_HELP + _REPEATS)] = None,
+    imgsz: Annotated[list[str] | None, Option(metavar="<str>", help=options.IMGSZ_HELP + _REPEATS)] = None,
+    precision: Annotated[
+        list[str] | None, Option(metavar="<str>", help=options.PRECISION_HELP + _REPEATS)
+    ] = None,
     tracker: Annotated[
-        list[str] | None, Option(help=options.TRACKER_HELP + _REPEATS, show_default=defaults.TRACKER)
+        list[str] | None,
+        Option(metavar="<str>", help=options.TRACKER_HELP + _REPEATS, show_default=defaults.TRACKER),
     ] = None,
     engine: options.Engine = "auto",
     device: options.Device = "cpu",
@@ -76,6 +81,8 @@ def evaluate(
         paths = [Path(name) for name in (*inputs, *(model or []), *(tracker or [])) if name]
         return results.Destinations(out, as_json=as_json, overwrite=overwrite, inputs=paths)
 
+    if frames is not None and not 1 <= frames <= _MOST_FRAMES:
+        raise InputError(f"--frames must be from 1 to {_MOST_FRAMES:.0e}, not {frames}")
     if not 0 <= min_score <= 1:
         raise InputError(f"--min-score must be from 0 to 1, not {min_score}")
     detector = {"engine": engine, "device": device, "nms": nms, "nms_iou": nms_iou, "classes": classes}
@@ -85,10 +92,13 @@ def evaluate(
 
     if data:
         from boxtrail.eval.detection_report import detection_report
+        from boxtrail.formats.coco import is_coco_file
 
         unused = {"gt": gt, "tracks": tracks, "source": source, "frames": frames, "min_score": min_score}
         _refuse("--data scores detections in images", **unused, **following)
-        destinations(data).deliver(
+        # Which files the dataset uses is known only once it is read, so no COCO file is ever replaced.
+        existing = [path for path in map(Path, out or []) if path.is_file()]
+        destinations(data, *filter(is_coco_file, existing)).deliver(
             detection_report(
                 data,
                 split=split,

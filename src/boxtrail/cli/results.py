@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 Out = Annotated[
     list[str] | None,
     Option(
-        "--out", help="Save as .html, .json, .jsonl or .csv; - is JSON Lines on standard output. May repeat."
+        "--out",
+        metavar="<path>",
+        help="Save as .html, .json, .jsonl or .csv; - is JSON Lines on standard output. May repeat.",
     ),
 ]
 

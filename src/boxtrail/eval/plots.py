@@ -1,5 +1,6 @@
 """Plots that more than one report has."""
 
+import math
 from collections.abc import Sequence
 
 from matplotlib import colormaps
@@ -32,7 +33,10 @@ def speed_against_accuracy(
         axes.xaxis.set_minor_formatter("")
     else:
         axes.set_xlim(0, 1.08 * max([*speeds, target_fps or 1]))
-    axes.margins(y=0.15)
+    if scores := [score for _, _, score in points if math.isfinite(score)]:
+        # Never zoomed in so far that noise looks like a difference.
+        margin = max(0.15 * (max(scores) - min(scores)), 0.04 * max(map(abs, scores))) or 1
+        axes.set_ylim(min(scores) - margin, max(scores) + margin)
     axes.set(xlabel="frames per second", ylabel=accuracy)
     figure.legend(handles, labels, loc="outside right upper")
     return figure

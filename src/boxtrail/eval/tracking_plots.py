@@ -159,6 +159,14 @@ def _draw(sequence: _Compared, number: int, image: np.ndarray | None) -> np.ndar
         for (x1, y1, x2, y2), id_ in zip(corners, boxes.ids.tolist(), strict=True):
             cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
             if table is sequence.predicted:
-                origin = (max(x1, 0), max(y1 - 4, 14))
-                cv2.putText(picture, str(id_), origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+                _tag(picture, str(id_), max(x1, 0), max(y1, 20))
     return picture
+
+
+def _tag(picture: np.ndarray, text: str, left: int, bottom: int) -> None:
+    font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.6
+    (width, height), _ = cv2.getTextSize(text, font, size, 1)
+    cv2.rectangle(
+        picture, (left, bottom - height - 5), (left + width + 4, bottom), _PREDICTED_COLOUR, cv2.FILLED
+    )
+    cv2.putText(picture, text, (left + 2, bottom - 3), font, size, (0, 0, 0), 1, cv2.LINE_AA)
