@@ -20,7 +20,7 @@ from boxtrail.runtime.nms import suppress as suppress_overlaps
 
 logger = logging.getLogger(__name__)
 
-_REFERENCE = "openvino"
+_REFERENCE, _EXACT = "openvino", "fp32"
 _BOXES_COMPARED = 300
 
 
@@ -29,8 +29,7 @@ def checked_engine(engine: Engine, pixels: np.ndarray, *, may_fall_back: bool) -
 
     Then it is the reference if `may_fall_back`, and otherwise an error.
     """
-    exact = "int8" if engine.model.precision == "int8" else "fp32"
-    if (engine.name, engine.precision) == (_REFERENCE, exact):
+    if (engine.name, engine.precision) == (_REFERENCE, _EXACT):
         return engine
     record = _record_path(engine)
     # A frame with nothing in it proves nothing, so it is remembered only to save trying it again.
@@ -39,16 +38,16 @@ def checked_engine(engine: Engine, pixels: np.ndarray, *, may_fall_back: bool) -
     with suppress(OSError, UnicodeError):
         verdict = record.read_text()
     if verdict not in ("agrees", unverified) and not verdict.startswith("disagrees"):
-        verdict = _check(engine, exact, pixels) or unverified
+        verdict = _check(engine, pixels) or unverified
         with suppress(BoxtrailError), atomic_path(record) as temporary:  # a read-only cache costs only time
             temporary.write_text(verdict)
     if not verdict.startswith("disagrees"):
         return engine
     fault = f"{engine.name} in {engine.precision} {verdict}, as recorded in {record}"
     if not may_fall_back:
-        raise BoxtrailError(f"{fault}; pass --engine {_REFERENCE} --precision {exact}")
-    logger.warning("%s; using %s", fault, exact)
-    return open_engine(engine.model, _REFERENCE, exact)
+        raise BoxtrailError(f"{fault}; pass --engine {_REFERENCE} --precision {_EXACT}")
+    logger.warning("%s; using %s", fault, _EXACT)
+    return open_engine(engine.model, _REFERENCE, _EXACT)
 
 
 def _record_path(engine: Engine) -> Path:
@@ -60,12 +59,12 @@ def _record_path(engine: Engine) -> Path:
     return cache_folder() / "checks" / f"{key}-{engine.name}-{engine.precision}.txt"
 
 
-def _check(engine: Engine, exact: str, pixels: np.ndarray) -> str | None:
+def _check(engine: Engine, pixels: np.ndarray) -> str | None:
     """The verdict, or None if there can be none."""
     label = f"{engine.name} in {engine.precision}"
     actual = _answer(engine, pixels)
     try:
-        expected = _answer(open_engine(engine.model, _REFERENCE, exact), pixels)
+        expected = _answer(open_engine(engine.model, _REFERENCE, _EXACT), pixels)
     except InputError as error:  # which may be why the user chose another engine
         logger.info("%s is unverified: %s", label, error)
         return None
@@ -74,8 +73,8 @@ def _check(engine: Engine, exact: str, pixels: np.ndarray) -> str | None:
         logger.info("%s is unverified for this model: the first frame has nothing to detect", label)
         return None
     if agreement.verdict == "disagrees":
-        return f"disagrees with {_REFERENCE} in {exact} for this model ({agreement})"
-    logger.info("%s agrees with %s in %s for this model; this is checked once", label, _REFERENCE, exact)
+        return f"disagrees with {_REFERENCE} in {_EXACT} for this model ({agreement})"
+    logger.info("%s agrees with %s in %s for this model; this is checked once", label, _REFERENCE, _EXACT)
     return "agrees"
 
 
