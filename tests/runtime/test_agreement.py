@@ -88,6 +88,13 @@ def test_an_empty_frame_is_not_remembered_as_a_pass(engine_giving):
     assert engine.uses == 2
 
 
+@pytest.mark.parametrize(("score", "precision"), [(0.0, "fp32"), (0.75, "int8")])
+def test_auto_takes_int8_only_on_proof(engine_giving, score, precision):
+    engine = engine_giving(score, score)
+    engine.precision = "int8"
+    assert checked_engine(engine, PIXELS, may_fall_back=True).precision == precision
+
+
 def test_a_cache_that_cannot_be_written_does_not_stop_a_run(engine_giving, tmp_path):
     (tmp_path / "checks").touch()
     engine = engine_giving(0.75, 0.75)

@@ -33,7 +33,7 @@ def checked_engine(engine: Engine, pixels: np.ndarray, *, may_fall_back: bool) -
         return engine
     record = _record_path(engine)
     # A frame with nothing in it proves nothing, so it is remembered only to save trying it again.
-    unverified = f"unverified on frame {zlib.crc32(pixels.tobytes()):08x}"
+    unverified = f"is unverified on frame {zlib.crc32(pixels.tobytes()):08x}"
     verdict = ""
     with suppress(OSError, UnicodeError):
         verdict = record.read_text()
@@ -41,7 +41,9 @@ def checked_engine(engine: Engine, pixels: np.ndarray, *, may_fall_back: bool) -
         verdict = _check(engine, pixels) or unverified
         with suppress(BoxtrailError), atomic_path(record) as temporary:  # a read-only cache costs only time
             temporary.write_text(verdict)
-    if not verdict.startswith("disagrees"):
+    # OpenVINO miscomputes some quantised graphs on some CPUs, so `auto` takes INT8 only on proof.
+    needs_proof = may_fall_back and engine.precision == "int8"
+    if verdict == "agrees" or (verdict == unverified and not needs_proof):
         return engine
     fault = f"{engine.name} in {engine.precision} {verdict}, as recorded in {record}"
     if not may_fall_back:

@@ -32,7 +32,7 @@ class OpenVinoEngine(Engine):
 
     def _precisions(self) -> list[str]:
         if self.model.precision == "int8":
-            return ["int8"]
+            return ["int8", "fp32"]
         native = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         return [precision for precision in ("bf16", "fp32", "fp16") if precision.upper() in native]
 
@@ -43,6 +43,7 @@ class OpenVinoEngine(Engine):
             "INFERENCE_NUM_THREADS": streams * threads,
             "INFERENCE_PRECISION_HINT": _HINTS[self.precision],
             "ENABLE_CPU_PINNING": False,
+            "LP_TRANSFORMS_MODE": self.precision == "int8",  # without them a quantised graph runs in float
         }
         with self._loading():
             graph = _core().read_model(self.model.path)
