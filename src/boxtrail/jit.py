@@ -27,6 +27,14 @@ def summing(function: Function) -> Function:
     return _compile(function, nogil=True, fastmath={"reassoc", "contract"})
 
 
+def brief(function: Function) -> Function:
+    """A kernel that lasts microseconds. It keeps the GIL, and neither it nor its helpers can allocate.
+
+    Without Numba's reference counts, an array argument costs a tenth as much to pass.
+    """
+    return _compile(function, _nrt=False)
+
+
 def _compile(function: Any, **flags: Any) -> Any:
     # Numba's cache misses a change to a callee in another file. It is keyed by name, so the name
     # carries a checksum of this file and, through their names, of the kernels that the file imports.

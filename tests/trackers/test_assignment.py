@@ -5,41 +5,55 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxtrail.boxes import iou_matrix
-from boxtrail.trackers.assignment import assign
-from boxtrail.trackers.overlaps import PAIR, find_pairs
+from boxtrail.trackers.assignment import COLUMN, PAIR, assign
+from boxtrail.trackers.overlaps import allocate_sets, bounds, find_near, index_boxes
 
 seeds = st.integers(0, 2**32 - 1)
 
 
-def solve(gains, listed):
-    rows, columns = np.nonzero(listed)
+def solve(gains, rounds):
+    rows, columns = np.nonzero(gains > 0)
     pairs = np.zeros(len(rows), PAIR)
-    pairs["column"], pairs["gain"] = columns, gains[rows, columns]
-    return assign(np.searchsorted(rows, np.arange(len(gains) + 1)), pairs, gains.shape[1])
+    pairs["column"], pairs["gain"], pairs["round"] = columns, gains[rows, columns], rounds[rows, columns]
+    matches, owners = np.empty(len(gains), np.int64), np.zeros(gains.shape[1], COLUMN)
+    assign(np.searchsorted(rows, np.arange(len(gains) + 1)), pairs, gains.shape, owners, matches)
+    assert owners["owner"][matches[matches >= 0]].tolist() == np.flatnonzero(matches >= 0).tolist()
+    assert (owners["owner"] >= 0).sum() == (matches >= 0).sum()
+    return matches
 
 
-def total(gains, matches):
-    return gains[matches >= 0, matches[matches >= 0]].sum()
+def solve_with_lap(gains):
+    return lap.lapjv(1 - gains, extend_cost=True, cost_limit=1)[1]
+
+
+def chosen(gains, matches):
+    return gains[matches >= 0, matches[matches >= 0]]
 
 
 @given(seeds, st.integers(1, 40), st.integers(1, 40), st.sampled_from([0.1, 0.4, 1.0]), st.booleans())
 def test_total_gain_equals_laps(seed, rows, columns, density, with_ties):
     random = np.random.default_rng(seed)
     for _ in range(10):
-        gains = random.uniform(-0.3, 1, (rows, columns)).round(1 if with_ties else 12)
-        listed = random.random(gains.shape) < density
-        gains[~listed] = -1
-        matches = solve(gains, listed)
-        taken = matches[matches >= 0]
-        assert len(set(taken)) == len(taken)
-        assert (gains[matches >= 0, taken] > 0).all()
-        _, best, _ = lap.lapjv(1 - gains, extend_cost=True, cost_limit=1)
-        assert total(gains, matches) == pytest.approx(total(gains, best))
+        gains = random.uniform(-0.1, 1, (rows, columns)).round(1 if with_ties else 12)
+        gains[random.random(gains.shape) > density] = -1
+        ours = chosen(gains, solve(gains, np.zeros(gains.shape)))
+        assert (ours > 0).all()
+        assert ours.sum() == pytest.approx(chosen(gains, solve_with_lap(gains)).sum())
+
+
+@given(seeds, st.integers(1, 30), st.integers(1, 30))
+def test_rounds_equal_lap_on_what_each_leaves(seed, rows, columns):
+    random = np.random.default_rng(seed)
+    gains, rounds = random.uniform(-3, 1, (rows, columns)), random.integers(0, 3, (rows, columns))
+    expected = np.full(rows, -1)
+    for round_ in range(3):
+        is_open = (rounds == round_) & (expected < 0)[:, None] & ~np.isin(np.arange(columns), expected)
+        expected = np.maximum(expected, solve_with_lap(np.where(is_open, gains, -1)))
+    assert solve(gains, rounds).tolist() == expected.tolist()
 
 
 def test_one_good_match_beats_two_poor_ones():
-    gains = np.array([[0.7, 0.1], [0.1, -1]])
-    assert solve(gains, gains > 0).tolist() == [0, -1]
+    assert solve(np.array([[0.7, 0.1], [0.1, -1]]), np.zeros((2, 2))).tolist() == [0, -1]
 
 
 def random_boxes(random, count, spread):
@@ -47,17 +61,24 @@ def random_boxes(random, count, spread):
     return np.hstack([corners, corners + np.ceil(random.lognormal(3, 1, (count, 2)))])
 
 
-@given(seeds, st.integers(0, 150), st.integers(0, 300), st.sampled_from([1, 300, 1e6]))
-def test_pairs_include_every_overlap_once(seed, row_count, column_count, spread):
+def times_listed(queries, boxes):
+    sets, near = allocate_sets(len(boxes)), np.empty(len(boxes), np.int64)
+    grid = index_boxes(sets, boxes, len(boxes), bounds(boxes, len(boxes)))
+    listed = np.zeros((len(queries), len(boxes)), int)
+    for row, query in enumerate(queries):
+        np.add.at(listed[row], near[: find_near(sets, grid, tuple(query), near)], 1)
+    return listed
+
+
+@given(seeds, st.integers(0, 300), st.sampled_from([1, 300, 1e6]))
+def test_index_lists_every_overlap_once(seed, count, spread):
     random = np.random.default_rng(seed)
-    rows, columns = random_boxes(random, row_count, spread), random_boxes(random, column_count, spread)
-    starts, pairs = find_pairs(rows, columns)
-    listed = np.zeros((row_count, column_count), int)
-    np.add.at(listed, (np.repeat(np.arange(row_count), np.diff(starts)), pairs["column"]), 1)
+    queries, boxes = random_boxes(random, 50, 1.2 * spread), random_boxes(random, count, spread)
+    listed = times_listed(queries, boxes)
     assert (listed <= 1).all()
-    assert listed[iou_matrix(rows, columns) > 0].all()
+    assert listed[iou_matrix(queries, boxes) > 0].all()
 
 
-def test_pairs_include_few_near_misses():
+def test_index_lists_few_near_misses():
     boxes = random_boxes(np.random.default_rng(0), 1000, 1500)
-    assert len(find_pairs(boxes, boxes)[1]) < 1.5 * (iou_matrix(boxes, boxes) > 0).sum()
+    assert times_listed(boxes, boxes).sum() < 1.5 * (iou_matrix(boxes, boxes) > 0).sum()

@@ -60,10 +60,10 @@ def estimate(previous: View, current: View) -> np.ndarray | None:
 def _fit(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> np.ndarray | None:
     """The shift, turn and zoom that most points, spread over the picture, agree on."""
     needed = max(_FEWEST_POINTS, _AGREEING_SHARE * len(points))
-    moved, followed, _ = cv2.calcOpticalFlowPyrLK(
+    moved, status, _ = cv2.calcOpticalFlowPyrLK(
         before, after, points, points.copy(), winSize=(_TILE, _TILE), maxLevel=3, criteria=_FLOW_STOP
     )
-    followed = followed.ravel() > 0
+    followed = np.flatnonzero(status)
     points, moved = points[followed], moved[followed]
     if len(points) < needed:
         return None
@@ -118,7 +118,7 @@ def _is_covered(left: int, top: int, boxes: np.ndarray) -> bool:
 @inlined
 def _compare_tile(before: np.ndarray, after: np.ndarray, left: int, top: int) -> tuple[bool, bool]:
     """Whether the tile has texture, and whether one Lucas-Kanade step leaves it where it is."""
-    xx = xy = yy = xt = yt = tt = sum_x = sum_y = sum_t = 0
+    xx = xy = yy = xt = yt = tt = sum_x = sum_y = sum_t = np.int64(0)
     one = np.uint64(1)  # unsigned indices skip the test for negative ones
     for line in range(0, _TILE, 2):
         y = np.uint64(top + line)

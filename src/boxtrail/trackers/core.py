@@ -1,199 +1,289 @@
-"""One tracker update, as one kernel."""
+"""One tracker update, as one kernel. It follows the rules in trail.py or those in bytetrack.py."""
 
 import numpy as np
 
-from boxtrail.boxes import box_at, iou
-from boxtrail.jit import inlined, kernel
+from boxtrail.boxes import box_at
+from boxtrail.jit import brief, inlined
+from boxtrail.trackers import bytetrack, trail
 from boxtrail.trackers.assignment import NONE, assign
-from boxtrail.trackers.kalman import box_of, correct, predict, start, warp
-from boxtrail.trackers.overlaps import find_pairs
-from boxtrail.trackers.state import Record
+from boxtrail.trackers.kalman import box_of, warp
+from boxtrail.trackers.overlaps import Grid, bounds, find_near, index_boxes
+from boxtrail.trackers.state import PAIRS_PER_TRACK, Record, Workspace
 
-_FOUND = np.dtype([("row", np.int64), ("score", np.float64), ("track", np.int64)], align=True)
-_FARTHEST = 1e9  # pixels
-_STRONG, _WEAK, _TENTATIVE = range(3)  # ByteTrack's rounds
-_WEAK_MIN_IOU, _TENTATIVE_MIN_SIMILARITY, _DUPLICATE_IOU = 0.5, 0.3, 0.85
+NO_ROOM, BAD_MOTION = -1, -2
+# These keep the filter's squares and cubes within the range of a float.
+_SMALLEST, _FARTHEST = 1e-9, 1e9  # pixels
+_SHORTEST, _LONGEST = 1e-6, 1e6  # seconds
+_LOOK_RATE = 0.1
+
+Columns = tuple[np.ndarray, ...]
 
 
-@kernel
+@brief
 def step(
-    tracks: np.ndarray,
-    scenes: np.ndarray,
-    setting_records: np.ndarray,
-    xyxy: np.ndarray,
-    scores: np.ndarray,
-    classes: np.ndarray,
+    work: Workspace,
+    rows: np.ndarray,
+    detections: Columns,
     time: float,
     motion: np.ndarray,
-) -> tuple:
-    """`tracks` must have room for a new track from every detection. `time` is NaN if unknown."""
-    scene, settings = scenes[0], setting_records[0]
-    seconds, grace = _advance_clock(scene, time)
-    found, boxes = _usable(xyxy, scores, settings)
-    expected = np.empty((scene.track_count, 4))
-    for index in range(scene.track_count):
-        track = tracks[index]
-        track.detection = NONE
-        track.unseen += seconds
-        track.ended = track.unseen > settings.lifetime + grace
-        if track.id:
-            predict(track, seconds / scene.period, settings)
-        if len(motion):
-            warp(track, motion)
-        box = box_of(track, settings)
+    embeddings: np.ndarray,
+    out: Columns,
+    out_start: int,
+) -> int:
+    """Write the tracks to the columns `out`, and return their number; or refuse, having changed nothing.
+
+    The detections are either `rows` or the columns xyxy, scores and classes. What is absent is empty, or NaN.
+    """
+    scene, settings = work.scene[0], work.settings[0]
+    if scene.track_count + len(rows) + len(detections[0]) > len(work.tracks):
+        return NO_ROOM
+    if len(motion) and not _is_sound(motion):
+        return BAD_MOTION
+    _read(work, rows, detections)
+    extent = bounds(work.boxes, scene.detection_count)
+    grid = index_boxes(work.sets, work.boxes, scene.detection_count, extent)
+    if settings.is_trail:
+        trail.survey(work, grid, extent)
+    _predict(work, time, motion)
+    _weigh(work, grid, embeddings)
+    assign(work.starts, work.pairs, (scene.track_count, scene.detection_count), work.columns, work.matches)
+    _correct(work, grid)
+    _begin(work, grid)
+    if not settings.is_trail:
+        _end_duplicates(work, grid)
+    if len(embeddings):
+        _remember_looks(work, embeddings)
+    return _report(work, out, out_start)
+
+
+@inlined
+def _is_sound(motion: np.ndarray) -> bool:
+    area = abs(motion[0, 0] * motion[1, 1] - motion[0, 1] * motion[1, 0])
+    return 1e-6 < area < 1e6 and abs(motion[0, 2]) + abs(motion[1, 2]) < _FARTHEST
+
+
+@inlined
+def _read(work: Workspace, rows: np.ndarray, detections: Columns) -> None:
+    """Keep the detections that have a real box and score enough."""
+    xyxy, scores, classes = detections
+    settings = work.settings[0]
+    low, high = np.float32(settings.low_score), np.float32(settings.high_score)
+    count = 0
+    for row in range(len(rows) + len(xyxy)):
+        if len(rows):
+            box, score = box_at(rows, row), np.float32(rows[row, 4])
+            number = rows[row, 5] if rows.shape[1] > 5 else 0.0
+            is_numbered = abs(number) < 2.0**62
+            label = np.int64(number if is_numbered else 0.0)
+        else:
+            box, score, label, is_numbered = box_at(xyxy, row), scores[row], classes[row], True
+        detection = work.found[count]
+        detection.row, detection.label, detection.score, detection.track = row, label, score, NONE
         for edge in range(4):
-            expected[index, edge] = box[edge]
+            work.boxes[count, edge] = box[edge]
+        is_box = (box[2] - box[0] > _SMALLEST) & (box[3] - box[1] > _SMALLEST)
+        is_box &= abs(box[0]) + abs(box[1]) + abs(box[2]) + abs(box[3]) < _FARTHEST
+        count += bool(is_box & is_numbered & ((score > low) | (score >= high)) & (score < np.inf))
+    work.scene[0].detection_count = count
 
-    starts, pairs = find_pairs(expected, boxes)
-    for round_ in range(3):
-        if _weigh(round_, tracks, expected, found, boxes, starts, pairs, settings):
-            matches = assign(starts, pairs, len(found))
-            for index in range(len(matches)):
-                if matches[index] != NONE:
-                    tracks[index].detection, found[matches[index]].track = matches[index], index
 
+@inlined
+def _advance_clock(scene: Record, time: float) -> float:
+    """Seconds since the last update. A time that is unknown, repeated or backwards counts as one frame."""
+    # After such a time, the next may return to the old clock or carry on from the new one.
+    seconds = time - (scene.time if time > scene.time else scene.stated_time)
+    if seconds > 0:
+        scene.time = time
+    else:
+        seconds = scene.period
+        scene.time = time if np.isnan(scene.time) else scene.time + seconds
+    scene.stated_time, scene.step = time, min(max(seconds, _SHORTEST), _LONGEST)
+    scene.updates += 1
+    return scene.step
+
+
+@inlined
+def _predict(work: Workspace, time: float, motion: np.ndarray) -> None:
+    scene, settings = work.scene[0], work.settings[0]
+    last_step = scene.step
+    seconds = _advance_clock(scene, np.nan if settings.counts_updates else time)
+    # A track outlives the usual wait for a frame, however long that is, but not an outage.
+    patience = settings.lifetime * (scene.period if settings.counts_updates else 1.0)
+    patience += 1.5 * max(scene.period, min(seconds, last_step))
     for index in range(scene.track_count):
-        track = tracks[index]
-        track.lost = track.detection == NONE
-        if not track.lost:
-            correct(track, box_at(boxes, track.detection), settings)
-            track.age += track.unseen
-            _note_match(track, found[track.detection], classes)
-        elif not track.id:
-            track.ended = True
-    count = scene.track_count
-    for column in range(len(found)):
-        if found[column].track == NONE and found[column].score >= max(
-            settings.high_score, settings.new_score
-        ):
-            track = tracks[count]
-            start(track, box_at(boxes, column), settings)
-            track.id, track.age, track.lost, track.ended = 0, 0.0, False, False
-            _note_match(track, found[column], classes)
-            found[column].track = count
-            count += 1
-    _end_duplicates(tracks, found, starts, pairs, settings)
+        track = work.tracks[index]
+        track.unseen += seconds
+        track.ended = track.unseen > patience
+        if settings.is_trail:
+            trail.predict(track, seconds, scene)
+        else:
+            bytetrack.predict(track, seconds / scene.period, settings)
+    if len(motion):
+        zoom = np.sqrt(motion[0, 0] ** 2 + motion[1, 0] ** 2), np.sqrt(motion[0, 1] ** 2 + motion[1, 1] ** 2)
+        for index in range(scene.track_count):
+            warp(work.tracks[index], motion, zoom)
 
+
+@inlined
+def _weigh(work: Workspace, grid: Grid, embeddings: np.ndarray) -> None:
+    """List the pairs that could match, with the round and gain of each."""
+    scene, settings, pairs = work.scene[0], work.settings[0], work.pairs
+    count = 0
+    for index in range(scene.track_count):
+        track, first = work.tracks[index], count
+        work.starts[index] = first
+        if track.ended or (settings.is_trail and trail.has_left(track, scene)):
+            continue
+        expected = box_of(track, settings.filters_aspect)
+        area = trail.search_area(track, expected, settings) if settings.is_trail else expected
+        for place in range(find_near(work.sets, grid, area, work.near)):
+            column = work.near[place]
+            detection, box = work.found[column], box_at(work.boxes, column)
+            likeness = _likeness(work.looks, index, embeddings, detection.row) if len(embeddings) else np.nan
+            if settings.is_trail:
+                round_, gain = trail.weigh(track, expected, detection, box, likeness, scene, settings)
+            else:
+                round_, gain = bytetrack.weigh(track, expected, detection, box, likeness, settings)
+            pair = pairs[np.uint64(count)]
+            pair.column, pair.round, pair.gain = column, round_, gain
+            count += gain > 0
+            if count - first == PAIRS_PER_TRACK:
+                count -= 1
+                pairs[_worst(pairs, first, count)] = pairs[count]
+    work.starts[scene.track_count] = count
+
+
+@inlined
+def _worst(pairs: np.ndarray, first: int, last: int) -> int:
+    worst = last
+    for index in range(first, last):
+        one, other = pairs[index], pairs[worst]
+        if one.round > other.round or (one.round == other.round and one.gain < other.gain):
+            worst = index
+    return worst
+
+
+@inlined
+def _likeness(looks: np.ndarray, index: int, embeddings: np.ndarray, row: int) -> float:
+    """From 0 for opposite unit vectors to 1 for equal ones. NaN if either is missing, which is all zeros."""
+    cosine = lengths = np.float32(0)
+    for place in range(looks.shape[1]):
+        cosine += looks[index, place] * embeddings[row, place]
+        lengths += looks[index, place] ** 2 + embeddings[row, place] ** 2
+    return (1 + float(cosine)) / 2 if lengths > 1.5 else np.nan
+
+
+@inlined
+def _correct(work: Workspace, grid: Grid) -> None:
+    scene, settings = work.scene[0], work.settings[0]
+    for column in range(scene.detection_count):
+        work.found[column].track = work.columns[column].owner
+    for index in range(scene.track_count):
+        track, column = work.tracks[index], work.matches[index]
+        track.column = column
+        if column == NONE:
+            track.lost = True
+            track.ended |= not track.id
+            continue
+        detection, box = work.found[column], box_at(work.boxes, column)
+        round_ = work.pairs[work.columns[column].pair].round
+        if settings.is_trail:
+            trail.correct(track, detection, box, round_, scene, settings)
+        else:
+            bytetrack.correct(track, box, settings)
+            track.label = detection.label
+        track.hits, track.age, track.unseen, track.lost = track.hits + 1, track.age + track.unseen, 0.0, False
+        if not track.id and (not settings.is_trail or trail.is_proven(work, grid, track, round_)):
+            _confirm(track, scene)
+
+
+@inlined
+def _confirm(track: Record, scene: Record) -> None:
+    scene.last_id += 1
+    track.id = scene.last_id
+
+
+@inlined
+def _begin(work: Workspace, grid: Grid) -> None:
+    """Start a tentative track on each spare box that scores enough."""
+    scene, settings = work.scene[0], work.settings[0]
+    least_score = np.float32(max(settings.high_score, settings.new_score))
+    for column in range(scene.detection_count):
+        detection = work.found[column]
+        if detection.track != NONE or detection.score < least_score:
+            continue
+        index, box = scene.track_count, box_at(work.boxes, column)
+        track = work.tracks[index]
+        if not settings.is_trail:
+            bytetrack.start(track, box, settings)
+        elif trail.stands_clear(work, grid, column):
+            trail.start(track, detection, box)
+        else:
+            continue
+        track.id, track.label, track.column, track.hits = 0, detection.label, column, 1
+        track.age, track.unseen, track.lost, track.ended = 0.0, 0.0, False, False
+        for place in range(work.looks.shape[1]):
+            work.looks[index, place] = 0
+        detection.track = index
+        scene.track_count += 1
+        if scene.updates == 1 and (not settings.is_trail or trail.is_instant(detection)):
+            _confirm(track, scene)
+
+
+@inlined
+def _end_duplicates(work: Workspace, grid: Grid) -> None:
+    settings = work.settings[0]
+    for index in range(work.scene[0].track_count):
+        track = work.tracks[index]
+        if track.lost and not track.ended:
+            # A duplicate's detection covers this track's centre, and few others do.
+            x, y = track.mean[0], track.mean[1]
+            for place in range(find_near(work.sets, grid, (x, y, x, y), work.near)):
+                other = work.found[work.near[place]].track
+                if other != NONE:
+                    bytetrack.end_duplicate(track, work.tracks[other], settings)
+
+
+@inlined
+def _remember_looks(work: Workspace, embeddings: np.ndarray) -> None:
+    """Each matched track's look moves a little towards its detection's, and stays a unit vector."""
+    looks = work.looks
+    for index in range(work.scene[0].track_count):
+        if not work.tracks[index].lost:
+            row, length = work.found[work.tracks[index].column].row, 0.0
+            for place in range(looks.shape[1]):
+                looks[index, place] += _LOOK_RATE * (embeddings[row, place] - looks[index, place])
+                length += looks[index, place] ** 2
+            for place in range(looks.shape[1] if length > 0 else 0):
+                looks[index, place] /= np.sqrt(length)
+
+
+@inlined
+def _report(work: Workspace, out: Columns, out_start: int) -> int:
+    """Write the confirmed tracks that matched, and forget those that ended."""
+    scene, settings = work.scene[0], work.settings[0]
+    xyxy, ids, scores, classes, rows = out
     kept = shown = 0
-    for index in range(count):
-        track = tracks[index]
+    for index in range(scene.track_count):
+        track = work.tracks[index]
         if track.ended:
             continue
-        if not track.id and (track.age > 0 or scene.updates == 1):
-            scene.last_id += 1
-            track.id = scene.last_id
-        shown += track.id > 0 and not track.lost
-        if kept != index:
-            tracks[kept] = track
-        kept += 1
-    scene.track_count = kept
-    return _report(tracks, kept, shown, settings)
-
-
-@inlined
-def _advance_clock(scene: Record, time: float) -> tuple[float, float]:
-    """Seconds since the last update, and how much of that is the usual wait for a frame."""
-    seconds = time - scene.time
-    if not seconds > 0:  # unknown, repeated or backwards
-        seconds = scene.period
-    usual = max(scene.period, min(seconds, scene.step))
-    scene.time = scene.time + seconds if np.isnan(time) else time
-    scene.step = seconds
-    scene.updates += 1
-    return seconds, 1.5 * usual
-
-
-@inlined
-def _usable(xyxy: np.ndarray, scores: np.ndarray, settings: Record) -> tuple[np.ndarray, np.ndarray]:
-    found, boxes = np.empty(len(scores), _FOUND), np.empty((len(scores), 4))
-    count = 0
-    for row in range(len(scores)):
-        box, score = box_at(xyxy, row), np.float64(scores[row])
-        found[count].row, found[count].score, found[count].track = row, score, NONE
-        for edge in range(4):
-            boxes[count, edge] = box[edge]
-        count += (
-            (-_FARTHEST < box[0] < box[2] < _FARTHEST)
-            and (-_FARTHEST < box[1] < box[3] < _FARTHEST)
-            and np.float32(settings.low_score) < score < np.inf
-        )
-    return found[:count], boxes[:count]
-
-
-@inlined
-def _weigh(
-    round_: int,
-    tracks: np.ndarray,
-    expected: np.ndarray,
-    found: np.ndarray,
-    boxes: np.ndarray,
-    starts: np.ndarray,
-    pairs: np.ndarray,
-    settings: Record,
-) -> bool:
-    """Give each pair its gain in this round. False if none could match."""
-    floor = (settings.min_similarity, _WEAK_MIN_IOU, _TENTATIVE_MIN_SIMILARITY)[round_]
-    any_gain = False
-    for index in range(len(expected)):
-        track, box = tracks[index], box_at(expected, index)
-        takes_part = track.detection == NONE and not track.ended and (track.id == 0) == (round_ == _TENTATIVE)
-        takes_part &= not (round_ == _WEAK and track.lost)
-        for place in range(starts[index], starts[index + 1]):
-            pair = pairs[place]
-            pair.gain = 0.0
-            if not takes_part:
-                continue
-            detection = found[pair.column]
-            if detection.track == NONE and (detection.score < settings.high_score) == (round_ == _WEAK):
-                similarity = iou(box, box_at(boxes, pair.column))
-                if settings.fuses_score and round_ != _WEAK:
-                    similarity *= detection.score
-                pair.gain = similarity - floor
-                any_gain |= pair.gain > 0
-    return any_gain
-
-
-@inlined
-def _note_match(track: Record, detection: Record, classes: np.ndarray) -> None:
-    track.detection, track.score, track.label = detection.row, detection.score, classes[detection.row]
-    track.unseen = 0.0
-
-
-@inlined
-def _end_duplicates(
-    tracks: np.ndarray, found: np.ndarray, starts: np.ndarray, pairs: np.ndarray, settings: Record
-) -> None:
-    """Of a lost track and a live one in the same place, keep the one that was followed longer."""
-    for index in range(len(starts) - 1):
-        lost = tracks[index]
-        if not lost.lost or lost.ended:
-            continue
-        for place in range(starts[index], starts[index + 1]):
-            other = found[pairs[place].column].track
-            if (
-                other != NONE
-                and iou(box_of(lost, settings), box_of(tracks[other], settings)) > _DUPLICATE_IOU
-            ):
-                younger = lost if tracks[other].age > lost.age else tracks[other]
-                younger.ended = True
-
-
-@inlined
-def _report(tracks: np.ndarray, count: int, shown: int, settings: Record) -> tuple:
-    xyxy, scores = np.empty((shown, 4), np.float32), np.empty(shown, np.float32)
-    ids, classes, rows = np.empty(shown, np.int64), np.empty(shown, np.int64), np.empty(shown, np.int64)
-    row = 0
-    for index in range(count):
-        track = tracks[index]
-        if track.id and not track.lost:
-            box = box_of(track, settings)
+        if track.id and not track.lost and (not settings.is_trail or trail.is_shown(track, scene, settings)):
+            row, detection = np.uint64(out_start + shown), work.found[np.uint64(track.column)]
+            box = box_of(track, settings.filters_aspect)
             for edge in range(4):
                 xyxy[row, edge] = box[edge]
-            ids[row], scores[row], classes[row], rows[row] = (
+            ids[row], classes[row], scores[row], rows[row] = (
                 track.id,
-                track.score,
                 track.label,
-                track.detection,
+                detection.score,
+                detection.row,
             )
-            row += 1
-    return xyxy, ids, scores, classes, rows
+            shown += 1
+        if kept != index:
+            work.tracks[kept] = track
+            for place in range(work.looks.shape[1]):
+                work.looks[kept, place] = work.looks[index, place]
+        kept += 1
+    scene.track_count = kept
+    return shown

@@ -1,70 +1,92 @@
 """Whatever a caller hands to `Tracker.update`, as the arrays that the core reads."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
 
 
-def as_detections(given: Any) -> Detections:
-    """From our own type, supervision's `Detections`, Ultralytics' `Boxes`, or rows of numbers."""
+def as_rows(given: Any) -> np.ndarray:
+    """x1, y1, x2, y2, score[, class], from our `Detections`, supervision's, Ultralytics' `Boxes`, or rows."""
+    if hasattr(given, "xywhr"):
+        raise InputError("oriented boxes cannot be tracked")
     if not hasattr(given, "xyxy"):
-        rows = as_numbers(given, "detections")
+        rows = _numbers(given, "detections")
         if rows.shape[:1] == (0,):
-            rows = np.empty((0, 5))
+            return np.empty((0, 5))
         if rows.ndim != 2 or rows.shape[1] not in (5, 6):
             raise InputError(
                 f"detections must be rows of x1, y1, x2, y2, score[, class], not shape {rows.shape}"
             )
-        xyxy, scores, classes = rows[:, :4], rows[:, 4], rows[:, 5] if rows.shape[1] == 6 else None
-    elif hasattr(given, "xywhr"):
-        raise InputError("oriented boxes cannot be tracked")
-    else:
-        xyxy = as_numbers(given.xyxy, "boxes")
-        scores = _column(given, "scores", "confidence", "conf")
-        classes = _column(given, "classes", "class_id", "cls")
-    if xyxy.ndim != 2 or xyxy.shape[1] != 4:
+        return rows
+    xyxy = _numbers(given.xyxy, "boxes")
+    if xyxy.shape[1:] != (4,) and xyxy.shape != (0,):
         raise InputError(f"boxes must have shape (n, 4), not {xyxy.shape}")
-    scores = np.ones(len(xyxy)) if scores is None else scores
-    classes = np.zeros(len(xyxy)) if classes is None else classes
-    if not scores.shape == classes.shape == (len(xyxy),):
-        raise InputError(
-            f"{len(xyxy)} boxes came with scores of shape {scores.shape} and classes of {classes.shape}"
-        )
-    with np.errstate(over="ignore", invalid="ignore"):  # such rows are skipped by the core
-        return Detections(
-            np.ascontiguousarray(xyxy, np.float32),
-            np.where(np.isfinite(classes), scores, np.nan).astype(np.float32),
-            classes.astype(np.int64),
-        )
+    rows = np.empty((len(xyxy), 6))
+    rows[:, :4] = xyxy.reshape(-1, 4)
+    rows[:, 4] = _column(given, ("scores", "confidence", "conf"), len(xyxy), default=1)
+    rows[:, 5] = _column(given, ("classes", "class_id", "cls"), len(xyxy), default=0)
+    return rows
+
+
+def _column(given: Any, names: tuple[str, ...], count: int, default: int) -> np.ndarray | int:
+    for name in names:
+        if (values := getattr(given, name, None)) is not None:
+            column = _numbers(values, name)
+            if column.shape != (count,):
+                raise InputError(f"{count} boxes came with {name} of shape {column.shape}")
+            return column
+    return default
+
+
+def as_seconds(given: Any) -> float:
+    try:
+        if math.isfinite(given):
+            return float(given)
+    except (TypeError, OverflowError):
+        pass
+    shown = given if isinstance(given, float) else type(given).__name__
+    raise InputError(f"time must be a finite number of seconds, not {shown}")
 
 
 def as_motion(given: Any) -> np.ndarray:
-    motion = np.ascontiguousarray(as_numbers(given, "motion"), np.float64)
+    motion = _numbers(given, "motion")
     if motion.shape != (2, 3):
         raise InputError(f"motion must be a 2x3 affine matrix, not shape {motion.shape}")
-    a, b, x, c, d, y = motion.ravel().tolist()
-    if not (1e-6 < abs(a * d - b * c) < 1e6 and abs(x) + abs(y) < np.inf):
-        raise InputError(f"motion must be finite and invertible, not {motion.tolist()}")
     return motion
 
 
-def as_numbers(given: Any, name: str) -> np.ndarray:
+def as_image(given: Any) -> np.ndarray:
+    if not isinstance(given, np.ndarray):
+        raise InputError(f"image must be a NumPy array, not {type(given).__name__}")
+    if given.dtype != np.uint8 or given.ndim < 2 or given.shape[2:] not in ((), (3,), (4,)) or not given.size:
+        raise InputError(f"image must be BGR or grey uint8, not {given.dtype} of shape {given.shape}")
+    return given
+
+
+def as_embeddings(given: Any, count: int) -> np.ndarray:
+    """Unit vectors. One that is all zeros or not finite becomes zeros, which the core takes as missing."""
+    vectors = _numbers(given, "embeddings")
+    if count == 0 and vectors.size == 0:
+        return np.empty((0, 0), np.float32)
+    if vectors.ndim != 2 or len(vectors) != count or not vectors.size:
+        raise InputError(
+            f"embeddings must have one row for each of {count} detections, not shape {vectors.shape}"
+        )
+    with np.errstate(all="ignore"):
+        units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.ascontiguousarray(np.where(np.isfinite(units), units, 0), np.float32)
+
+
+def _numbers(given: Any, name: str) -> np.ndarray:
     if hasattr(given, "detach"):  # a torch tensor, on any device
-        given = given.detach().cpu().float()
+        given = given.detach().cpu().double()
     try:
         numbers = np.asarray(given)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers, with rows of one length") from error
     if numbers.dtype.kind not in "fiu":
         raise InputError(f"{name} must be an array of numbers, not {type(given).__name__} of {numbers.dtype}")
-    return numbers
-
-
-def _column(given: Any, *names: str) -> np.ndarray | None:
-    for name in names:
-        if (values := getattr(given, name, None)) is not None:
-            return as_numbers(values, name)
-    return None
+    return numbers.astype(np.float64, copy=False)

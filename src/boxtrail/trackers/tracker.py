@@ -3,39 +3,44 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, SupportsFloat
 
 import numba
 import numpy as np
 
 from boxtrail import defaults
-from boxtrail.boxes import Tracks
+from boxtrail.boxes import Detections, Tracks
 from boxtrail.errors import InputError
-from boxtrail.trackers import core
-from boxtrail.trackers.inputs import as_detections, as_motion
-from boxtrail.trackers.settings import SETTINGS, load_settings
-from boxtrail.trackers.state import SCENE, TRACK
+from boxtrail.trackers import camera_motion, core
+from boxtrail.trackers.inputs import as_embeddings, as_image, as_motion, as_rows, as_seconds
+from boxtrail.trackers.settings import Settings, load_settings
+from boxtrail.trackers.state import allocate, new_scene
 
-_STILL = np.empty((0, 3))
+_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_NOTHING = np.empty((0, 0))
+_NO_COLUMNS = np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64)
+_NO_EMBEDDINGS = np.empty((0, 0), np.float32)
+_BLOCK_ROWS = 2048  # results are slices of a block that is written once, which is cheaper than new arrays
 
 
 class Tracker:
     """Follows one source's detections from frame to frame.
 
-    `name` is `trail`, `botsort`, `bytetrack` or a YAML file. `frame_rate` times the updates that come
-    without a time.
+    `name` is `trail`, `botsort`, `bytetrack`, or one of Ultralytics' YAML files for the last two.
+    `frame_rate` times the updates that come without a time.
     """
 
-    def __init__(self, name: str = defaults.TRACKER, frame_rate: float = defaults.FRAME_RATE) -> None:
-        if not 0 < frame_rate < math.inf:
-            raise InputError(f"frame_rate must be above zero, not {frame_rate}")
-        settings = load_settings(name)
-        self.compensates_motion = settings.compensates_motion
-        self._settings = settings.as_array()
-        self._scene = np.zeros(1, SCENE)
-        self._scene["period"], self._scene["time"] = 1 / frame_rate, math.nan
-        self._track_count = self._scene["track_count"]
-        self._tracks = np.zeros(0, TRACK)
+    def __init__(
+        self, name: str | Path | Settings = defaults.TRACKER, frame_rate: float = defaults.FRAME_RATE
+    ) -> None:
+        if not (isinstance(frame_rate, SupportsFloat) and 0 < float(frame_rate) < math.inf):
+            raise InputError(f"frame_rate must be a number above zero, not {frame_rate!r}")
+        settings = name if isinstance(name, Settings) else load_settings(name)
+        self.compensates_motion: bool = settings.compensates_motion
+        self._work = allocate(new_scene(frame_rate), settings.as_array(), room=64, look_length=0)
+        self._block, self._block_used = _new_block(0), 0
+        self._view: camera_motion.View | None = None
         self._step = _compiled_step()
 
     def update(
@@ -44,31 +49,96 @@ class Tracker:
         time: float | None = None,
         image: np.ndarray | None = None,
         motion: np.ndarray | None = None,
+        embeddings: np.ndarray | None = None,
     ) -> Tracks:
-        """Call once for every frame, also when nothing was detected."""
-        found = as_detections(detections)
-        motion = as_motion(motion) if motion is not None and self.compensates_motion else _STILL
-        needed = self._track_count[0] + len(found)
-        if needed > len(self._tracks):
-            self._tracks = np.resize(self._tracks, 2 * needed)
-        time = math.nan if time is None else float(time)
-        return Tracks(
-            *self._step(
-                self._tracks,
-                self._scene,
-                self._settings,
-                found.xyxy,
-                found.scores,
-                found.classes,
-                time,
-                motion,
-            )
-        )
+        """Call once for every frame, also when nothing was detected.
+
+        `detections` is a `Detections` (Boxtrail's or supervision's), Ultralytics' `Boxes`, or rows of
+        x1, y1, x2, y2, score[, class]. `time` is in seconds. `motion` is the 2x3 affine from the previous
+        frame to this one; without it, it is estimated from `image` (BGR), if that is given.
+        `embeddings` has one row of appearance for each detection.
+        """
+        # The kernel is called unchecked, so every type and shape is settled here. The usual ones come first.
+        rows, columns = _NOTHING, _NO_COLUMNS
+        if type(detections) is Detections and _is_plain(detections):
+            columns = detections.xyxy, detections.scores, detections.classes
+            count = len(columns[0])
+        else:
+            is_table = type(detections) is np.ndarray and detections.shape[1:] in ((6,), (5,))
+            is_plain = is_table and (detections.dtype is _FLOAT32 or detections.dtype is _FLOAT64)
+            rows = np.asarray(detections, _FLOAT64) if is_plain else as_rows(detections)
+            count = len(rows)
+        seconds = math.nan if time is None else as_seconds(time)
+        looks = _NO_EMBEDDINGS if embeddings is None else self._admit(as_embeddings(embeddings, count))
+        if not self.compensates_motion:
+            motion = None
+        elif image is not None or self._view is not None:
+            motion = self._watch(image, rows[:, :4] if len(rows) else columns[0], motion)
+        if motion is None:
+            motion = _NOTHING
+        elif not (type(motion) is np.ndarray and motion.dtype is _FLOAT64 and motion.shape == (2, 3)):
+            motion = as_motion(motion)
+
+        start, block = self._block_used, self._block
+        if start + count > len(block[1]):
+            start, block = 0, _new_block(max(_BLOCK_ROWS, count))
+        while (shown := self._step(self._work, rows, columns, seconds, motion, looks, block, start)) < 0:
+            if shown == core.BAD_MOTION:
+                raise InputError(f"motion must be finite and invertible, not {motion.tolist()}")
+            self._resize(2 * len(self._work.tracks), self._work.looks.shape[1])
+        self._block, self._block_used = block, start + shown
+        part = slice(start, start + shown)
+        xyxy, ids, scores, classes, indices = block
+        return Tracks(xyxy[part], ids[part], scores[part], classes[part], indices[part])
+
+    def _watch(self, image: Any, xyxy: np.ndarray, motion: np.ndarray | None) -> np.ndarray | None:
+        """The given motion, or else an estimate if this update and the last both came with an image."""
+        previous, view = self._view, None
+        if image is not None:
+            height, width = as_image(image).shape[:2]
+            view = camera_motion.prepare(image, xyxy, (width, height))
+        self._view = view
+        return camera_motion.estimate(previous, view) if motion is None and previous and view else motion
+
+    def _admit(self, embeddings: np.ndarray) -> np.ndarray:
+        known, length = self._work.looks.shape[1], embeddings.shape[1]
+        if length and not known:
+            self._resize(len(self._work.tracks), length)
+        elif length and length != known:
+            raise InputError(f"embeddings have {length} numbers each, but earlier ones had {known}")
+        return embeddings
+
+    def _resize(self, room: int, look_length: int) -> None:
+        old = self._work
+        self._work = allocate(old.scene, old.settings, room, look_length)
+        self._work.tracks[: len(old.tracks)] = old.tracks
+        self._work.looks[: len(old.looks), : old.looks.shape[1]] = old.looks
+
+
+def _is_plain(detections: Detections) -> bool:
+    xyxy, scores, classes = detections.xyxy, detections.scores, detections.classes
+    return (
+        type(xyxy) is type(scores) is type(classes) is np.ndarray
+        and xyxy.dtype is scores.dtype is _FLOAT32
+        and classes.dtype is _INT64
+        and scores.ndim == classes.ndim == 1
+        and xyxy.shape == (len(scores), 4)
+        and len(scores) == len(classes)
+    )
+
+
+def _new_block(rows: int) -> tuple[np.ndarray, ...]:
+    """The columns of `Tracks`."""
+    xyxy, scores = np.empty((rows, 4), _FLOAT32), np.empty(rows, _FLOAT32)
+    return xyxy, np.empty(rows, _INT64), scores, np.empty(rows, _INT64), np.empty(rows, _INT64)
 
 
 @cache
-def _compiled_step() -> Callable[..., tuple]:
-    """The kernel's one signature, called directly: Numba's dispatch would cost as much as a small update."""
-    records = [numba.from_dtype(dtype)[::1] for dtype in (TRACK, SCENE, SETTINGS)]
-    detections = numba.float32[:, ::1], numba.float32[::1], numba.int64[::1]
-    return core.step.compile((*records, *detections, numba.float64, numba.float64[:, ::1]))  # type: ignore[attr-defined]
+def _compiled_step() -> Callable[..., int]:
+    """The kernel's one signature, called directly: Numba's dispatch would cost more than a small update."""
+    work = numba.typeof(allocate(new_scene(1), Settings().as_array(), room=2, look_length=2))
+    matrix = numba.float64[:, :]
+    columns = numba.types.Tuple((numba.float32[:, :], numba.float32[:], numba.int64[:]))
+    embeddings, block = numba.float32[:, ::1], numba.typeof(_new_block(2))
+    signature = work, matrix, columns, numba.float64, matrix, embeddings, block, numba.int64
+    return core.step.compile(signature)  # type: ignore[attr-defined]

@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import pytest
+from rival_trackers import ultralytics_file
+
+from boxtrail import InputError, Tracker
+from boxtrail.trackers.settings import NAMED, load_settings
+
+ROW = [10, 10, 50, 90]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def to_file(text, encoding="utf-8"):
+        (tmp_path / "tracker.yaml").write_text(text, encoding)
+        return tmp_path / "tracker.yaml"
+
+    return to_file
+
+
+@pytest.mark.parametrize("name", ["bytetrack", "botsort"])
+def test_ultralytics_own_files(name):
+    loaded = load_settings(str(ultralytics_file(name)))
+    assert loaded.min_similarity == pytest.approx(0.2)
+    assert replace(loaded, min_similarity=0.2) == replace(NAMED[name], counts_updates=True, lifetime=30)
+
+
+@pytest.mark.parametrize(("missed", "expected"), [(5, [1]), (6, [2])])
+@pytest.mark.parametrize("seconds", [0.001, 100])
+def test_buffer_counts_updates(write, missed, expected, seconds):
+    tracker = Tracker(write("tracker_type: bytetrack\ntrack_buffer: 5"))
+    seen = [[*ROW, 0.9]]
+    for frame, rows in enumerate([seen] * 2 + [[]] * missed + [seen] * 2):
+        tracks = tracker.update(rows, frame * seconds)
+    assert tracks.ids.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "frames"),
+    [
+        ("new_track_thresh: 0.7", [(0, 0.6), (0, 0.6)]),
+        ("track_high_thresh: 0.7", [(0, 0.9), (16, 0.6)]),
+        ("track_low_thresh: 0.2", [(0, 0.9), (0, 0.15)]),
+        ("match_thresh: 0.5", [(0, 0.9), (16, 0.9)]),
+        ("fuse_score: no", [(0, 0.9), (16, 0.3)]),
+    ],
+)
+def test_each_key_has_its_effect(write, line, frames):
+    def is_tracked(text):
+        tracker = Tracker(write(text))
+        return len([tracker.update([[10 + x, 10, 50 + x, 90, score]]) for x, score in frames][-1]) == 1
+
+    assert is_tracked("tracker_type: botsort") != line.startswith("fuse")
+    assert is_tracked(f"tracker_type: botsort\n{line}") == line.startswith("fuse")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("none", ["none", "None", "null", ""])
+def test_camera_motion_can_be_switched_off(write, encoding, none):
+    assert not Tracker(
+        write(f"tracker_type: botsort # é\r\ngmc_method: {none}\r\n", encoding)
+    ).compensates_motion
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "key: value"),
+        ("a: [", "not valid YAML"),
+        ("a: !!python/name:os.getcwd", "not valid YAML"),
+        ("#" * 70_000, "larger than"),
+        ("track_buffer: 3", "tracker_type must be bytetrack or botsort"),
+        ("tracker_type: ocsort", "not 'ocsort'"),
+        ("tracker_type: bytetrack\ntrack_bufer: 3", "did you mean 'track_buffer'"),
+        ("tracker_type: bytetrack\ngmc_method: none", "unknown key 'gmc_method' for bytetrack"),
+        ("tracker_type: bytetrack\nmatch_thresh: 80", "from 0 to 1, not 80"),
+        ("tracker_type: bytetrack\nmatch_thresh: 0,8", "from 0 to 1, not '0,8'"),
+        ("tracker_type: bytetrack\nmatch_thresh: .nan", "from 0 to 1"),
+        ("tracker_type: bytetrack\ntrack_buffer: 1.5", "whole number"),
+        ("tracker_type: bytetrack\nfuse_score: maybe", "true or false"),
+        ("tracker_type: botsort\ngmc_method: sift", "'sift' is not supported"),
+        ("tracker_type: botsort\nwith_reid: true", "with_reid is not supported"),
+    ],
+    ids=lambda value: value[:50],
+)
+def test_bad_file_is_refused_in_one_line(write, text, message):
+    with pytest.raises(InputError, match=message) as caught:
+        Tracker(write(text))
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("sort", "choose trail, botsort, bytetrack"),
+        (None, "unknown"),
+        ("nowhere/botsort.yaml", "pass botsort"),
+    ],
+)
+def test_unknown_tracker(name, message):
+    with pytest.raises(InputError, match=message):
+        Tracker(name)
