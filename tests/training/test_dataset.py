@@ -171,7 +171,7 @@ def test_bad_labels_are_named_and_nothing_is_written(tmp_path, row, order, messa
     (source / "gt" / "gt.txt").write_text(row)
     with pytest.raises(InputError, match=message):
         build_dataset(source, tmp_path / "out", FRAMES, box_order=order)
-    assert not list((tmp_path / "out").glob("*"))
+    assert not (tmp_path / "out").exists()
 
 
 def test_overwrite_replaces_only_a_dataset_of_ours_and_never_an_input(tmp_path):

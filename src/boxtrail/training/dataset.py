@@ -111,16 +111,28 @@ def staged_dataset(out: Path, *, overwrite: bool) -> Iterator[Path]:
     for name in (DATA_FILE, *_FOLDERS):
         if (out / name).exists() and not is_ours:
             raise InputError(f"{out / name} was not written by boxtrail dataset; choose another --out")
+    with scratch_in(out) as staging:
+        yield staging
+        for name in (DATA_FILE, *_FOLDERS):
+            if (out / name).exists():
+                (out / name).rename(staging / f"old-{name}")
+        for name in (*_FOLDERS, DATA_FILE):
+            if (staging / name).exists():
+                (staging / name).rename(out / name)
+
+
+@contextmanager
+def scratch_in(out: Path) -> Iterator[Path]:
+    """A temporary folder on the disk that the user chose. If `out` is new and gets nothing, it goes too."""
+    is_new = not out.exists()
     with reporting_write_errors(out):
         out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as staging:
-            yield Path(staging)
-            for name in (DATA_FILE, *_FOLDERS):
-                if (out / name).exists():
-                    (out / name).rename(Path(staging, f"old-{name}"))
-            for name in (*_FOLDERS, DATA_FILE):
-                if Path(staging, name).exists():
-                    Path(staging, name).rename(out / name)
+        try:
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as scratch:
+                yield Path(scratch)
+        finally:
+            if is_new and not any(out.iterdir()):
+                out.rmdir()
 
 
 def choose_classes(choice: ClassChoice, names: ClassNames) -> tuple[dict[int, int], list[str]]:

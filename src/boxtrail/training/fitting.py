@@ -140,7 +140,7 @@ def _trainer_class(folder: Path) -> Any:
     torch = vendors.load("torch", "training")
     base: Any = vendors.load("ultralytics.models.yolo.detect", "training").DetectionTrainer
 
-    class Trainer(base):
+    class Trainer(base):  # type: ignore[misc]
         batches = 0
         last_report = time.monotonic()
 

@@ -1,7 +1,6 @@
 """A grid of models, learning rates and trackers. Each result is saved as it comes, so a study can resume."""
 
 import logging
-import tempfile
 import zlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.eval.report import Report
 from boxtrail.export.isolation import require_export_extra
-from boxtrail.files import check_outputs, reporting_write_errors
+from boxtrail.files import check_outputs
 from boxtrail.names import ClassNames
 from boxtrail.runtime.detector import check_fraction
 from boxtrail.runtime.models import model_path
@@ -47,19 +46,17 @@ class Study:
     def run(self, *, overwrite: bool = False) -> Report:
         """The report has every result in the folder, so a later run may add to the grid."""
         self._check(overwrite)
-        with reporting_write_errors(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
-                trial, state = self._prepare(Path(scratch), overwrite)
-                for index, recipe in enumerate(self.recipes, 1):
-                    logger.info("model %d of %d: %s", index, len(self.recipes), _run_name(recipe))
-                    try:
-                        self._try_recipe(recipe, trial, state)
-                    except InputError:
-                        raise
-                    except BoxtrailError as error:  # a rate that diverges must not cost the rest of the grid
-                        self.failures.append(f"{_run_name(recipe)} has no result: {error}")
-                        logger.warning("%s", self.failures[-1])
+        with dataset.scratch_in(self.folder) as scratch:
+            trial, state = self._prepare(scratch, overwrite)
+            for index, recipe in enumerate(self.recipes, 1):
+                logger.info("model %d of %d: %s", index, len(self.recipes), _run_name(recipe))
+                try:
+                    self._try_recipe(recipe, trial, state)
+                except InputError:
+                    raise
+                except BoxtrailError as error:  # a rate that diverges must not cost the rest of the grid
+                    self.failures.append(f"{_run_name(recipe)} has no result: {error}")
+                    logger.warning("%s", self.failures[-1])
         rows = [row for run in state["runs"].values() for row in run.get("rows", {}).values()]
         report = study_report(rows, len(trial.videos), self.min_score, self.failures)
         report.write(self.folder / REPORT)

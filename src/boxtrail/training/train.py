@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 from collections.abc import Iterable
@@ -21,6 +22,8 @@ from boxtrail.runtime.exporting import export_checked
 from boxtrail.runtime.models import model_path
 from boxtrail.training.fitting import CHECKPOINT, RESULTS, fit
 from boxtrail.training.recipe import Recipe
+
+logger = logging.getLogger(__name__)
 
 ONNX = "best.onnx"
 _STATE = "training.json"
@@ -114,7 +117,11 @@ def _holds_no_work(folder: Path, state: dict[str, Any]) -> bool:
 def _export(folder: Path, dataset: Dataset, recipe: Recipe) -> None:
     labelled = [image for image in dataset.images if len(image.classes)]
     frames = [read_upright(image.path) for image in labelled[:: -(-len(labelled) // _CHECK_IMAGES)]]
-    export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, frames=frames)
+    agreement = export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, frames=frames)
+    if agreement.verdict == "agrees":
+        logger.info("the export agrees with the weights on %d validation images", len(frames))
+    else:
+        logger.warning("the export is unverified: the model finds nothing yet, so train it for longer")
 
 
 def read_state(path: Path) -> dict[str, Any]:
