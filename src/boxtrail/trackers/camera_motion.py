@@ -138,4 +138,4 @@ def _compare_tile(before: np.ndarray, after: np.ndarray, left: int, top: int) ->
         2 * np.sqrt((yy * push_x - xy * push_y) ** 2 + (xx * push_y - xy * push_x) ** 2) / (xx * yy - xy * xy)
     )
     is_alike = tt - sum_t * brightening < (xx + yy) / 8
-    return weakest > 4 * pixels * _LEAST_TEXTURE, is_alike and shift < _STILL_SHIFT
+    return weakest > 4 * pixels * _LEAST_TEXTURE, bool(is_alike and shift < _STILL_SHIFT)
