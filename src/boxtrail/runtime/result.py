@@ -21,6 +21,8 @@ class Result:
     latency: float  # seconds from the decoded frame to its tracks, with the wait behind earlier frames
     shape: Shape  # of the frame that the boxes refer to
     picture: Picture = field(repr=False)
+    source: str = ""  # its name
+    clock: float | None = None  # wall-clock seconds since the epoch, for live sources
 
     @cached_property
     def image(self) -> np.ndarray:
