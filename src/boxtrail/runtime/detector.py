@@ -74,6 +74,11 @@ class Detector:
             session = self._session(letterbox.input_shape)
             return self.decode(infer(session, picture, letterbox), letterbox)
 
+    @property
+    def concurrency(self) -> int:
+        """How many sessions to run at once, each on its own thread. Read it after `check_engine`."""
+        return self.engine.concurrency
+
     def raw(self, image: np.ndarray) -> np.ndarray:
         """The model's whole output for an image, without its batch axis. Slow: it compiles the model."""
         picture = ArrayPicture(image)

@@ -9,8 +9,16 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from boxtrail.errors import InputError
+from boxtrail.host import usable_cores
 from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.model_file import ModelFile
+
+_MOST_WORKERS = 8  # beyond this, more threads for each serve as well and hold less memory
+
+
+def cpu_concurrency() -> int:
+    """How many frames the CPU works on at once."""
+    return min(usable_cores(), _MOST_WORKERS)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,11 @@ class Engine(ABC):
                 f"pass --precision {' or '.join(offered)}, or a model that was exported in {precision}"
             )
         self.precision = offered[0] if precision == "auto" else precision
+
+    @property
+    def concurrency(self) -> int:
+        """How many sessions to run at once for the most frames a second."""
+        return cpu_concurrency()
 
     @abstractmethod
     def _precisions(self) -> list[str]:
