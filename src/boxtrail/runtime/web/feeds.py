@@ -1,0 +1,90 @@
+"""What the tracking threads leave for the server's thread.
+
+They do the same small work whoever is watching, and wake nobody: the server looks when a viewer is ready.
+"""
+
+import threading
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+from typing import NamedTuple
+
+from boxtrail.formats.writers import TEXT_FORMATS
+from boxtrail.runtime.result import Result
+from boxtrail.runtime.status import Status
+
+LOOK_EVERY = 0.01  # seconds, while a viewer waits for a frame
+RECORDS_KEPT = 2048
+LATENCY_BOUNDS = (0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, float("inf"))
+_MARK_EVERY, _MARKS_KEPT = 0.5, 10  # so FPS and latency are means over about five seconds
+_OVERDUE = 1.0  # seconds with no frame, after which FPS starts to fall
+
+
+class Record(NamedTuple):
+    source: str
+    line: Callable[[], str]  # formatted only for a reader
+
+
+class Journal:
+    """The newest frames' tracks, of all sources, numbered from 0. Readers share it and keep only a number."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self._ring: dict[int, Record] = {}
+        self._lock = threading.Lock()
+
+    def add(self, record: Record) -> None:
+        with self._lock:
+            self._ring[self.length % RECORDS_KEPT] = record
+            self.length += 1
+
+    def read(self, start: int, most: int) -> tuple[int, list[Record]]:
+        """How many from `start` on are gone, and the records that follow those."""
+        with self._lock:
+            first = max(start, self.length - RECORDS_KEPT)
+            numbers = range(first, min(first + most, self.length))
+            return first - start, [self._ring[number % RECORDS_KEPT] for number in numbers]
+
+
+class Totals(NamedTuple):
+    at: float  # when the last frame came
+    frames: int
+    latency: float
+
+
+class Feed:
+    """One source's sink."""
+
+    def __init__(self, name: str, status: Callable[[], Status], journal: Journal) -> None:
+        self.name, self.status = name, status
+        self.latest: Result | None = None
+        self.totals = Totals(0.0, 0, 0.0)
+        self.latency_counts = [0] * len(LATENCY_BOUNDS)
+        self._marks: deque[Totals] = deque(maxlen=_MARKS_KEPT)
+        self._journal = journal
+
+    def write(self, result: Result) -> None:
+        self.latest = result  # before the totals, by which a reader knows that it is new
+        self.totals = totals = Totals(
+            monotonic(), self.totals.frames + 1, self.totals.latency + result.latency
+        )
+        self.latency_counts[bisect_left(LATENCY_BOUNDS, result.latency)] += 1
+        if not self._marks or totals.at - self._marks[-1].at >= _MARK_EVERY:
+            self._marks.append(totals)
+        line = partial(TEXT_FORMATS[".jsonl"].lines, result.frame, result.time, result.tracks, result.names)
+        self._journal.add(Record(self.name, line))
+
+    def close(self) -> None:
+        """The last frame stays on the page."""
+
+    def pace(self) -> tuple[float, float | None]:
+        """Recent frames a second, and their mean latency in seconds."""
+        if not self._marks or self.status().state != "live":
+            return 0.0, None
+        old, new = self._marks[0], self.totals
+        frames, seconds = new.frames - old.frames, max(new.at, monotonic() - _OVERDUE) - old.at
+        if not (frames and seconds):
+            return 0.0, None
+        return frames / seconds, (new.latency - old.latency) / frames

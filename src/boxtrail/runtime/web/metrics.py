@@ -1,0 +1,66 @@
+"""/metrics: each source's figures for Prometheus."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from time import monotonic
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
+
+from boxtrail.runtime.web.feeds import LATENCY_BOUNDS, Feed
+
+_STATES = ("connecting", "live", "reconnecting", "ended")
+
+
+def registry_of(feeds: Sequence[Feed]) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Collector(feeds))
+    ProcessCollector(registry=registry)
+    return registry
+
+
+class _Collector:
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._feeds = feeds
+
+    def collect(self) -> Iterator[Metric]:
+        def counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
+            return CounterMetricFamily(f"boxtrail_{name}", meaning, labels=["source", *labels])
+
+        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"boxtrail_{name}", meaning, labels=["source", *labels])
+
+        state = gauge("source_state", "1 for the state that the source is in.", "state")
+        frames = counter("frames", "Frames tracked.")
+        dropped = counter("dropped_frames", "Frames dropped to keep up.")
+        reconnects = counter("reconnects", "Times that the source was opened again.")
+        crossings = counter("crossings", "Tracks that crossed a line.", "line", "direction")
+        fps = gauge("fps", "Frames tracked a second, lately.")
+        tracks = gauge("tracks", "Tracks in the last frame.")
+        age = gauge("frame_age_seconds", "Time since the last frame was tracked.")
+        latency = HistogramMetricFamily(
+            "boxtrail_latency_seconds", "From the decoded frame to its tracks.", labels=["source"]
+        )
+        for feed in self._feeds:
+            source, status, totals = _label(feed.name), feed.status(), feed.totals
+            for name in _STATES:
+                state.add_metric([source, name], name == status.state)
+            frames.add_metric([source], status.frames)
+            dropped.add_metric([source], status.dropped)
+            reconnects.add_metric([source], status.reconnects)
+            fps.add_metric([source], feed.pace()[0])
+            buckets = zip(map(floatToGoString, LATENCY_BOUNDS), accumulate(feed.latency_counts), strict=True)
+            latency.add_metric([source], list(buckets), totals.latency)
+            if totals.frames and (result := feed.latest):
+                tracks.add_metric([source], len(result.tracks))
+                age.add_metric([source], monotonic() - totals.at)
+                for line, by_direction in result.counts.items():
+                    for direction, count in by_direction.items():
+                        crossings.add_metric([source, _label(line), _label(direction)], count)
+        yield from (state, frames, dropped, reconnects, crossings, fps, tracks, age, latency)
+
+
+def _label(name: str) -> str:
+    """A file's name need not be valid UTF-8, but a label must."""
+    return name.encode(errors="backslashreplace").decode()

@@ -1,0 +1,87 @@
+"""The server, on a thread of its own."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Callable
+from typing import Self
+
+import uvicorn
+
+from boxtrail.errors import InputError
+from boxtrail.runtime.sinks.base import Sink
+from boxtrail.runtime.status import Status
+from boxtrail.runtime.web.address import DEFAULT_ADDRESS, Address
+from boxtrail.runtime.web.feeds import Feed, Journal
+from boxtrail.runtime.web.guard import RESPONSE_HEADERS, Guard
+from boxtrail.runtime.web.routes import application
+
+MOST_CONNECTIONS = 128
+_FAREWELL = 0.3  # seconds that viewers get to read what is left
+
+
+class Viewer:
+    """Serves while it is entered. With a token, every request must bring it."""
+
+    url: str
+
+    def __init__(self, address: str = DEFAULT_ADDRESS, token: str | None = None) -> None:
+        self._address, self._token = Address.from_option(address), (token or "").strip()
+        if not (self._address.is_loopback or self._token):
+            raise InputError(
+                f"--listen {address.strip()} may be reached from other machines; "
+                "set BOXTRAIL_TOKEN to a long password first"
+            )
+        self._feeds: list[Feed] = []
+        self._journal = Journal()
+        self._stopping = threading.Event()
+
+    @property
+    def invitation(self) -> str:
+        return f"Watch at {self.url}" + (" with BOXTRAIL_TOKEN as the password" if self._token else "")
+
+    def add_source(self, name: str, status: Callable[[], Status]) -> Sink:
+        """`status` is called on the server's thread, and must not block."""
+        feed = Feed(name, status, self._journal)
+        self._feeds.append(feed)
+        return feed
+
+    def __enter__(self) -> Self:
+        config = uvicorn.Config(
+            Guard(application(self._feeds, self._journal, self._stopping), self._token),
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            headers=RESPONSE_HEADERS,
+            limit_concurrency=MOST_CONNECTIONS,
+            timeout_graceful_shutdown=1,
+        )
+        config.load()
+        listener = self._address.listen()
+        self.url = self._address.url(listener.getsockname()[1])
+        self._server = _Server(config)
+        self._thread = threading.Thread(
+            target=self._server.run, args=([listener],), name="boxtrail-web", daemon=True
+        )
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stopping.set()
+        self._server.should_exit = True
+        self._thread.join()
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(_FAREWELL, self._hang_up)
+        await super().shutdown(sockets)
+
+    def _hang_up(self) -> None:
+        """uvicorn would wait for a viewer that has stopped reading."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
