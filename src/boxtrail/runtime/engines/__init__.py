@@ -15,7 +15,7 @@ PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 def check_choice(engine: str, device: str, precision: str) -> None:
     if engine != "auto" and engine not in ENGINES:
         raise InputError(f"there is no engine {engine!r}; choose auto, {' or '.join(ENGINES)}")
-    if device != "cpu":
+    if device not in ("auto", "cpu"):
         raise InputError(f"no engine runs on the device {device!r}; use --device cpu")
     if precision not in PRECISIONS:
         raise InputError(f"there is no precision {precision!r}; choose from {', '.join(PRECISIONS)}")
