@@ -32,6 +32,8 @@ class Tracks:
     scores: np.ndarray  # (n,) float32
     classes: np.ndarray  # (n,) int64
     detection_indices: np.ndarray  # (n,) int64, each track's row in this frame's detections
+    # (n, 2) float32. In a track's first report, its centre when it was first detected, if earlier; else NaN.
+    origins: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -43,6 +45,7 @@ class Tracks:
             self.scores[rows],
             self.classes[rows],
             self.detection_indices[rows],
+            None if self.origins is None else self.origins[rows],
         )
 
 

@@ -221,6 +221,7 @@ def _begin(work: Workspace, grid: Grid) -> None:
         else:
             continue
         track.id, track.label, track.column, track.hits = 0, detection.label, column, 1
+        track.origin[0], track.origin[1] = track.mean[0], track.mean[1]
         track.age, track.unseen, track.lost, track.ended = 0.0, 0.0, False, False
         for place in range(work.looks.shape[1]):
             work.looks[index, place] = 0
@@ -262,7 +263,7 @@ def _remember_looks(work: Workspace, embeddings: np.ndarray) -> None:
 def _report(work: Workspace, out: Columns, out_start: int) -> int:
     """Write the confirmed tracks that matched, and forget those that ended."""
     scene, settings = work.scene[0], work.settings[0]
-    xyxy, ids, scores, classes, rows = out
+    xyxy, ids, scores, classes, rows, origins = out
     kept = shown = 0
     for index in range(scene.track_count):
         track = work.tracks[index]
@@ -279,6 +280,9 @@ def _report(work: Workspace, out: Columns, out_start: int) -> int:
                 detection.score,
                 detection.row,
             )
+            for axis in range(2):
+                origins[row, axis] = track.origin[axis] if track.hits > 1 else np.nan
+                track.origin[axis] = np.nan
             shown += 1
         if kept != index:
             work.tracks[kept] = track

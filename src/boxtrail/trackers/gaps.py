@@ -28,12 +28,14 @@ class _Frame(Generic[Item]):
             return self.item, self.tracks
         seen = self.tracks
         xyxy, ids, scores, classes = zip(*self.filled, strict=True)
+        no_origins = np.full((len(ids), 2), np.nan, np.float32)
         merged = Tracks(
             np.concatenate([seen.xyxy, xyxy], dtype=np.float32),
             np.concatenate([seen.ids, ids]),
             np.concatenate([seen.scores, scores], dtype=np.float32),
             np.concatenate([seen.classes, classes]),
             np.concatenate([seen.detection_indices, np.full(len(ids), -1)]),
+            None if seen.origins is None else np.concatenate([seen.origins, no_origins]),
         )
         return self.item, merged[np.argsort(merged.ids)]
 

@@ -17,6 +17,7 @@ TRACK = np.dtype(
         ("variance", np.float64, (4,)),
         ("covariance", np.float64, (4,)),  # of mean and velocity
         ("velocity_variance", np.float64, (4,)),
+        ("origin", np.float32, (2,)),  # the first box's centre, until it has been reported
         ("id", np.int64),  # 0 until confirmed
         ("label", np.int64),
         ("label_lead", np.float64),  # recent votes for the label, less those against

@@ -88,8 +88,8 @@ class Tracker:
             self._resize(2 * len(self._work.tracks), self._work.looks.shape[1])
         self._block, self._block_used = block, start + shown
         part = slice(start, start + shown)
-        xyxy, ids, scores, classes, indices = block
-        return Tracks(xyxy[part], ids[part], scores[part], classes[part], indices[part])
+        xyxy, ids, scores, classes, indices, origins = block
+        return Tracks(xyxy[part], ids[part], scores[part], classes[part], indices[part], origins[part])
 
     def _watch(self, image: Any, xyxy: np.ndarray, motion: np.ndarray | None) -> np.ndarray | None:
         """The given motion, or else an estimate if this update and the last both came with an image."""
@@ -129,8 +129,9 @@ def _is_plain(detections: Detections) -> bool:
 
 def _new_block(rows: int) -> tuple[np.ndarray, ...]:
     """The columns of `Tracks`."""
-    xyxy, scores = np.empty((rows, 4), _FLOAT32), np.empty(rows, _FLOAT32)
-    return xyxy, np.empty(rows, _INT64), scores, np.empty(rows, _INT64), np.empty(rows, _INT64)
+    xyxy, scores, origins = (np.empty(shape, _FLOAT32) for shape in ((rows, 4), rows, (rows, 2)))
+    ids, classes, indices = np.empty((3, rows), _INT64)
+    return xyxy, ids, scores, classes, indices, origins
 
 
 @cache
