@@ -81,6 +81,25 @@ def test_min_score_and_an_empty_result(run):
     Path("tracks.txt").write_text("")
     result = run(*FILES, "--out", "report.html")
     assert (result["hota"], result["mota"], result["six_case_iou_without_case_1"]) == (0, 0, 0)
+    assert "tracks.txt has no boxes." in result["notes"]
+
+
+def test_boxes_in_other_units_are_pointed_out(run):
+    Path("tracks.txt").write_text("2,5,0.1,0.1,0.2,0.2\n")
+    assert "pixels of the same frame" in run(*FILES)["notes"][-1]
+
+
+def test_class_names_pair_however_they_are_spelt(run):
+    rows = "frame,id,x,y,w,h,class\n1,1,0,0,9,9,{}\n1,2,20,0,9,9,car\n"
+    Path("gt.txt").write_text(rows.format("Traffic_Light"))
+    Path("tracks.txt").write_text(rows.format("traffic light"))
+    assert run(*FILES)["hota"] == 100
+
+
+def test_engines_are_compared_with_each_other(run, toy_model, toy_video):
+    engines = ["openvino", "onnxruntime"]
+    rows = run("--source", toy_video, "--model", toy_model, *(f"--engine={name}" for name in engines))["rows"]
+    assert [(row["engine"], row["idf1"]) for row in rows] == [(name, 100) for name in engines]
 
 
 def test_sequences_are_scored_each_and_combined(run):
@@ -103,6 +122,8 @@ def test_sequences_are_scored_each_and_combined(run):
         (("--tracks", "tracks.txt"), "needs ground truth"),
         (("--source", "clip.mp4"), "nothing to score against"),
         ((*FILES, "--tracker", "trail"), "--tracker cannot be used"),
+        ((*FILES, "--device", "cuda"), "--device cannot be used"),
+        (("--gt", "gt.txt", "--source", "rtsp://me:secret@127.0.0.1/cam"), "^(?!.*secret).*not a URL"),
         ((*FILES, "--frames", 0), "--frames must be from 1"),
         ((*FILES, "--split", "val"), "--split cannot be used"),
         (("--data", "set.yaml", "--gt", "gt.txt"), "--gt cannot be used"),

@@ -2,14 +2,16 @@ import csv
 import json
 from contextlib import closing
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.eval import bench
-from boxtrail.eval.bench import Grid, official_models, run_bench
+from boxtrail.eval.bench import official_models, run_bench
 from boxtrail.eval.bench_report import best_row
+from boxtrail.eval.setups import Grid
 from boxtrail.eval.speed import Clip, Effort, LoopedSource
 
 BRIEF = ["--seconds", 0.05, "--repeats", 2]
@@ -60,10 +62,26 @@ def test_an_untrained_size_on_the_generated_clip_is_marked(cli):
     assert "No row holds" in done.stdout
 
 
-def run_untimed(monkeypatch, clip, model, timer, engines=("auto",), precisions=("auto",), sizes=("64",)):
+def run_untimed(monkeypatch, clip, model, timer, engines=None, precisions=None, sizes=("64",)):
     monkeypatch.setattr(bench, "_time", timer)
-    grid = Grid([str(model)], [*sizes], [*engines], [*precisions], ["bytetrack"], untrained=False)
+    grid = Grid([str(model)], sizes, engines, precisions, ["bytetrack"])
     return run_bench(grid, clip, None, 3, Effort(1, 0.01), **DETECTOR)
+
+
+def test_max_frames_may_be_more_than_the_clip_has(monkeypatch, tmp_path, toy_model, toy_video):
+    monkeypatch.setattr(bench, "_time", lambda *_: {"fps": 1})
+    (tmp_path / "gt.txt").write_text("".join(f"{frame},1,32,32,32,32\n" for frame in range(1, 51)))
+    grid, options = Grid([str(toy_model)]), {"device": "cpu", "classes": ["red"]}
+    (row,) = run_bench(grid, toy_video, tmp_path / "gt.txt", 1000, Effort(1, 0.01), **options).rows
+    assert row["idf1"] > 95
+
+
+def test_a_row_finds_relative_paths_from_its_own_process(monkeypatch, tmp_path, toy_model, toy_video):
+    monkeypatch.chdir(tmp_path)
+    Path("model.onnx").symlink_to(toy_model)
+    Path("clip.mp4").symlink_to(toy_video)
+    (row,) = run_bench(Grid(["model.onnx"]), Path("clip.mp4"), None, 3, Effort(1, 0.01), **DETECTOR).rows
+    assert (row["model"], row["input"], row["detections_per_frame"]) == ("model.onnx", "128x128", 2)
 
 
 def test_a_row_that_dies_does_not_cost_the_others(monkeypatch, clip, coco_weights):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from boxtrail.eval.detection_report import detection_report
+from boxtrail.eval.setups import Grid
 from boxtrail.formats.datasets import read_dataset
 
 HOSTILE = r"<b>$\nope$"
@@ -33,8 +34,7 @@ def as_coco(data, tmp_path):
 
 
 def report_on(path, model, **options):
-    choices = {"models": [str(model)], "sizes": [None], "precisions": ["auto"]}
-    return detection_report(path, split=None, box_order=None, conf=None, **choices, **options)
+    return detection_report(path, Grid([str(model)]), **options)
 
 
 def test_the_command_gives_a_row_for_each_size_whatever_the_format(cli, as_coco, coco_weights, tmp_path):

@@ -20,11 +20,12 @@ ROWS = [
         "fps": np.float32(12.5),
         "mota": -3.25,
         "input_shape": (160, 256),
+        "input": "256x160",
         "stage_ms": {"decode": 1},
     },
     {"model": "b", "fps": float("nan"), "mota": 7.0, "unused": None},
 ]
-COLUMNS = [Column(key, key) for key in ("model", "input_shape", "fps", "mota", "unused")]
+COLUMNS = [Column(key, key) for key in ("model", "input", "fps", "mota", "unused")]
 
 
 def figures():
@@ -44,7 +45,7 @@ def deliver(*paths, as_json=False):
 def test_the_terminal_gets_aligned_text_with_no_control_codes(capsys):
     deliver()
     heading, first, second, blank, note = capsys.readouterr().out.splitlines()
-    assert heading.split() == ["model", "input_shape", "fps", "mota"]
+    assert heading.split() == ["model", "input", "fps", "mota"]
     assert first.split()[-3:] == ["256x160", "12.5", "-3.2"]
     assert second.split() == ["b", "-", "-", "7.0"] and len(second) == len(heading)
     assert not blank and note.endswith("\\x1b[31m")

@@ -210,3 +210,22 @@ def test_any_text_gives_a_sound_table_or_a_message(scratch, text):
         assert str(scratch) in str(error) and "\n" not in str(error)
     else:
         assert np.isfinite(table.xyxy).all() and (np.diff(table.frames) >= 0).all()
+
+
+def test_a_time_of_day_is_not_taken_for_seconds(tmp_path):
+    (tmp_path / "a.csv").write_text("frame,time,id,x,y,w,h\n1,2024-05-01 12:30:00,7,1,2,3,4\n")
+    table = read_boxes(tmp_path / "a.csv")
+    assert (table.ids.tolist(), table.xyxy.tolist(), table.times) == ([7], [[1, 2, 4, 6]], {})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[\n {"frame": 1, "tracks": []}\n]', "is one JSON array"),
+        ('{"frame": 1, "time": NaN, "tracks": []}', "line 1: .*the time is nan"),
+    ],
+)
+def test_json_that_is_not_ours_is_refused(tmp_path, text, message):
+    (tmp_path / "a.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_boxes(tmp_path / "a.json")

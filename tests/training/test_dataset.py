@@ -129,12 +129,43 @@ def test_coco_frames_are_sorted_into_videos_by_name(tmp_path):
     assert labels_in(tmp_path / "out") == ({0: "no"}, [([0], [BOX])] * 9)
 
 
-def test_voc_stills(tmp_path, caplog):
+def write_voc(folder, stems, name="shoe"):
     corners = "<xmin>21</xmin><ymin>11</ymin><xmax>60</xmax><ymax>40</ymax>"
-    for number in range(10):
-        write_image(tmp_path / "in" / f"{number}.jpg")
-        xml = f"<annotation><object><name>shoe</name><bndbox>{corners}</bndbox></object></annotation>"
-        (tmp_path / "in" / f"{number}.xml").write_text(xml)
+    for stem in stems:
+        write_image(folder / f"{stem}.jpg")
+        xml = f"<annotation><object><name>{name}</name><bndbox>{corners}</bndbox></object></annotation>"
+        (folder / f"{stem}.xml").write_text(xml)
+
+
+def test_the_folders_of_an_earlier_split_are_not_videos(tmp_path):
+    write_voc(tmp_path / "in" / "train2017", range(18))
+    write_voc(tmp_path / "in" / "val2017", range(18, 20))
+    sides = build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    assert [side.images for side in sides.values()] == [14, 6]
+
+
+def test_a_video_that_an_earlier_split_divided_stays_on_one_side(tmp_path):
+    for side, frame in (("train", 1), ("valid", 2)):
+        write_voc(tmp_path / "in" / side, [f"{video}_{frame}" for video in ("door", "yard", "hall")])
+    build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    assert list(videos_in(tmp_path / "out", "val").values()) == [2]
+
+
+def test_augmented_copies_of_a_photo_stay_on_one_side(tmp_path):
+    write_voc(tmp_path / "in", [f"{photo}_jpg.rf.{copy}" for photo in range(10) for copy in "abc"])
+    build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    assert list(videos_in(tmp_path / "out", "val").values()) == [3, 3, 3]
+
+
+def test_a_lopsided_split_and_a_misspelt_class_are_pointed_out(tmp_path, caplog):
+    write_voc(tmp_path / "in", [f"IMG_{number}" for number in range(30)])
+    write_voc(tmp_path / "in", ["DSC_1"], "Shoe")
+    build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    assert "pass --split frames" in caplog.text and "--classes 'shoe=Shoe+shoe'" in caplog.text
+
+
+def test_voc_stills(tmp_path, caplog):
+    write_voc(tmp_path / "in", range(10))
     sides = build_dataset(tmp_path / "in", tmp_path / "out", Choices())
     assert [side.images for side in sides.values()] == [7, 3]
     assert labels_in(tmp_path / "out")[1] == [([0], [BOX])] * 10

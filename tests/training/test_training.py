@@ -1,6 +1,7 @@
 import csv
 import json
 import logging
+import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -57,6 +58,18 @@ def test_training_resumes_uses_the_rate_and_ends_with_a_model_and_plots(tmp_path
     assert before == {path: path.read_bytes() for path in data.rglob("*") if path.is_file()}
     with pytest.raises(InputError, match="--overwrite"):
         train.train(data, TINY, out)
+
+    kept = trained.onnx.read_bytes()
+    shutil.copyfile(out / "best.pt", tmp_path / "n.pt")
+    with pytest.raises(InputError, match="not those of YOLOv8s"):
+        train.train(data, Recipe("s", str(tmp_path / "n.pt"), imgsz=64), out, overwrite=True)
+    assert trained.onnx.read_bytes() == kept
+
+
+def test_data_that_is_not_split_is_sent_to_the_dataset_command(tmp_path):
+    write_clip(tmp_path / "clip", 1, 2)
+    with pytest.raises(InputError, match="boxtrail dataset makes one"):
+        train.train(tmp_path / "clip", TINY, tmp_path / "out")
 
 
 @pytest.mark.parametrize(

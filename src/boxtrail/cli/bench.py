@@ -7,10 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from boxtrail import defaults
-from boxtrail.cli import options, results
+from boxtrail.cli import options, results, rows
 from boxtrail.errors import BoxtrailError, InputError
-
-_REPEATS = " May repeat, for one row each."
 
 
 def bench(
@@ -23,17 +21,15 @@ def bench(
         list[str] | None,
         Option(help="YOLOv8 sizes, with commas.", show_default="n,s,m,l,x unless --model is given"),
     ] = None,
-    model: Annotated[list[str] | None, Option(help=options.MODEL_HELP + _REPEATS)] = None,
+    model: rows.Models = None,
     untrained: Annotated[
         bool,
         Option("--untrained", help="Build the YOLOv8 sizes with random weights: no download, no accuracy."),
     ] = False,
-    imgsz: Annotated[list[str] | None, Option(help=options.IMGSZ_HELP + _REPEATS)] = None,
-    engine: Annotated[list[str] | None, Option(help=options.ENGINE_HELP + _REPEATS)] = None,
-    precision: Annotated[list[str] | None, Option(help=options.PRECISION_HELP + _REPEATS)] = None,
-    tracker: Annotated[
-        list[str] | None, Option(help=options.TRACKER_HELP + _REPEATS, show_default=defaults.TRACKER)
-    ] = None,
+    imgsz: rows.Sizes = None,
+    engine: rows.Engines = None,
+    precision: rows.Precisions = None,
+    tracker: rows.Trackers = None,
     target_fps: Annotated[
         float | None, Option(help="Name the best model and input size that hold this rate.")
     ] = None,
@@ -54,26 +50,21 @@ def bench(
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{option} must be above zero, not {value:g}")
 
-    from boxtrail.eval.bench import Grid, official_models, run_bench
+    from boxtrail.eval.bench import official_models, run_bench
     from boxtrail.eval.bench_report import bench_report
     from boxtrail.eval.hardware import describe_hardware
+    from boxtrail.eval.setups import Grid
     from boxtrail.eval.speed import Effort
     from boxtrail.formats.sequences import pair_sequences
 
     labels = [sequence.truth for sequence in pair_sequences(None, gt)]
     inputs = [Path(name) for name in (source, *labels, *(model or []), *(tracker or [])) if name]
     destinations = results.Destinations(out, as_json=as_json, overwrite=overwrite, inputs=inputs)
-    grid = Grid(
-        models=[*official_models(sizes or ([] if model else ["n,s,m,l,x"])), *(model or [])],
-        sizes=[*imgsz] if imgsz else [None],
-        engines=engine or ["auto"],
-        precisions=precision or ["auto"],
-        trackers=tracker or [defaults.TRACKER],
-        untrained=untrained,
-    )
+    models = [*official_models(sizes or ([] if model else ["n,s,m,l,x"])), *(model or [])]
+    grid = Grid(models, imgsz, engine, precision, tracker)
     effort, hardware = Effort(repeats, seconds), describe_hardware()
     detector = {"device": device, "classes": classes, "conf": conf, "nms": nms, "nms_iou": nms_iou}
-    outcome = run_bench(grid, source, gt, max_frames, effort, **detector)
+    outcome = run_bench(grid, source, gt, max_frames, effort, untrained=untrained, **detector)
     destinations.deliver(bench_report(outcome, effort, hardware, target_fps))
     if outcome.failures:
         raise BoxtrailError(outcome.failures[0])

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from boxtrail import defaults
-from boxtrail.cli import console, options, results
+from boxtrail.cli import console, options, results, rows
 from boxtrail.errors import InputError
 
 if TYPE_CHECKING:
     from boxtrail.eval.report import Report
     from boxtrail.formats.sequences import Sequence
 
-_REPEATS = " May repeat, for one row each."
 _MOST_FRAMES = 10**15
 _AGAINST_FIRST = (
     "There is no ground truth, so every row is scored against the first row's tracks. "
@@ -27,7 +26,9 @@ def evaluate(
     ] = None,
     tracks: Annotated[
         list[Path] | None,
-        Option(metavar="<path>", help="A result file, or a folder with one for each sequence." + _REPEATS),
+        Option(
+            metavar="<path>", help="A result file, or a folder with one for each sequence." + rows.REPEATS
+        ),
     ] = None,
     source: Annotated[
         Path | None, Option(help="A video, a folder of images, a sequence, or a folder of sequences.")
@@ -40,19 +41,11 @@ def evaluate(
         Option(metavar="N", help="The length of a sequence: frames 1 to N count."),
     ] = None,
     classes: options.Classes = None,
-    model: Annotated[
-        list[str] | None,
-        Option(metavar="<str>", help=options.MODEL_HELP + _REPEATS, show_default=defaults.MODEL),
-    ] = None,
-    imgsz: Annotated[list[str] | None, Option(metavar="<str>", help=options.IMGSZ_HELP + _REPEATS)] = None,
-    precision: Annotated[
-        list[str] | None, Option(metavar="<str>", help=options.PRECISION_HELP + _REPEATS)
-    ] = None,
-    tracker: Annotated[
-        list[str] | None,
-        Option(metavar="<str>", help=options.TRACKER_HELP + _REPEATS, show_default=defaults.TRACKER),
-    ] = None,
-    engine: options.Engine = "auto",
+    model: rows.Models = None,
+    imgsz: rows.Sizes = None,
+    engine: rows.Engines = None,
+    precision: rows.Precisions = None,
+    tracker: rows.Trackers = None,
     device: options.Device = "cpu",
     conf: Annotated[
         float | None,
@@ -85,13 +78,13 @@ def evaluate(
         raise InputError(f"--frames must be from 1 to {_MOST_FRAMES:.0e}, not {frames}")
     if not 0 <= min_score <= 1:
         raise InputError(f"--min-score must be from 0 to 1, not {min_score}")
-    detector = {"engine": engine, "device": device, "nms": nms, "nms_iou": nms_iou, "classes": classes}
-    models, precisions = model or [defaults.MODEL], precision or ["auto"]
-    sizes: list[str | None] = [*imgsz] if imgsz else [None]
+    choices = (model, imgsz, engine, precision, tracker)
+    detector = {"device": device, "nms": nms, "nms_iou": nms_iou, "classes": classes}
     following = {"tracker": tracker, "fill_gaps": fill_gaps, "frame_rate": frame_rate}
 
     if data:
         from boxtrail.eval.detection_report import detection_report
+        from boxtrail.eval.setups import Grid
         from boxtrail.formats.coco import is_coco_file
 
         unused = {"gt": gt, "tracks": tracks, "source": source, "frames": frames, "min_score": min_score}
@@ -101,11 +94,9 @@ def evaluate(
         destinations(data, *filter(is_coco_file, existing)).deliver(
             detection_report(
                 data,
+                Grid(*choices),
                 split=split,
                 box_order=box_order,
-                models=models,
-                sizes=sizes,
-                precisions=precisions,
                 conf=conf,
                 progress=console.progress,
                 **detector,
@@ -129,7 +120,8 @@ def evaluate(
             imgsz=imgsz,
             precision=precision,
             conf=conf is not None,
-            engine=engine != "auto",
+            engine=engine,
+            device=device != "cpu",
             nms=nms != defaults.NMS,
             nms_iou=nms_iou != defaults.NMS_IOU,
             **following,
@@ -142,7 +134,6 @@ def evaluate(
         )
         return
 
-    choices = (models, sizes, precisions, tracker or [defaults.TRACKER])
     destinations(*labels).deliver(
         _score_engines(
             choices,
@@ -187,16 +178,20 @@ def _score_files(
     )
 
 
-def _score_engines(choices: tuple[list[Any], ...], sequences: list["Sequence"], **settings: Any) -> "Report":
-    from boxtrail.eval.runs import plan_setups, score_engines
+def _score_engines(
+    choices: tuple[list[str] | None, ...], sequences: list["Sequence"], **settings: Any
+) -> "Report":
+    from boxtrail.eval.runs import score_engines
     from boxtrail.eval.scoring import read_truths
+    from boxtrail.eval.setups import Grid
     from boxtrail.eval.tracking_report import tracking_report
 
     truths = read_truths(sequences) if any(sequence.truth for sequence in sequences) else None
-    if truths is None and all(len(choice) == 1 for choice in choices):
+    grid = Grid(*choices)
+    if truths is None and len(grid.combinations()) == 1:
         raise InputError(
-            "there is nothing to score against: give --gt, or repeat --model, --imgsz, --precision "
-            "or --tracker to compare each row with the first"
+            "there is nothing to score against: give --gt, or repeat --model, --imgsz, --engine, "
+            "--precision or --tracker to compare each row with the first"
         )
-    runs = score_engines(plan_setups(*choices), sequences, truths, progress=console.progress, **settings)
+    runs = score_engines(grid.setups(), sequences, truths, progress=console.progress, **settings)
     return tracking_report(runs, [] if truths else [_AGAINST_FIRST])

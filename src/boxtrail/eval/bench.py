@@ -6,26 +6,28 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.eval.ground_truth import GroundTruth
 from boxtrail.eval.report import Row
-from boxtrail.eval.runs import Setup, plan_setups, score_engines
+from boxtrail.eval.runs import score_engines
 from boxtrail.eval.scoring import check_scorable, read_truths
-from boxtrail.eval.speed import Clip, Effort, LoopedSource, checked_detector, measure
+from boxtrail.eval.setups import Grid, Setup
+from boxtrail.eval.speed import Clip, Effort, Launch, LoopedSource, checked_detector, measure
 from boxtrail.export.isolation import run_isolated
 from boxtrail.formats.sequences import Sequence, pair_sequences
 from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.download import OFFICIAL_MODELS
 from boxtrail.runtime.engines import check_choice
-from boxtrail.runtime.letterbox import parse_imgsz
-from boxtrail.runtime.models import resolve_model, untrained_model
+from boxtrail.runtime.letterbox import Shape, parse_imgsz
+from boxtrail.runtime.models import untrained_model
 from boxtrail.runtime.run import track
+from boxtrail.runtime.sources import open_source
 from boxtrail.scenes.clips import write_clip
 from boxtrail.trackers.tracker import Tracker
 
@@ -35,16 +37,6 @@ _GENERATED_SEED = 1_000_002
 _GENERATED_FRAMES = 120
 _UNTRAINED_CLASSES = 80
 _ACCURACY = ("six_case_iou", "six_case_iou_without_case_1", "hota", "mota", "idf1", "id_switches")
-
-
-@dataclass(frozen=True)
-class Grid:
-    models: list[str]
-    sizes: list[str | None]
-    engines: list[str]
-    precisions: list[str]
-    trackers: list[str]
-    untrained: bool  # for the official names among the models
 
 
 @dataclass(frozen=True)
@@ -59,22 +51,14 @@ class Outcome:
 class _Case:
     name: str  # the model, as the user gave it
     untrained: bool
-    engine: str
-    setup: Setup  # with the model's ONNX file
+    setup: Setup
 
     def detector_options(self, options: dict[str, Any]) -> dict[str, Any]:
-        setup = self.setup
         if self.untrained and options["classes"]:
             # An untrained model has no names, and only the number of classes matters to its speed.
             count = len(re.split("[,+]", ",".join(options["classes"])))
             options = options | {"classes": range(min(count, _UNTRAINED_CLASSES))}
-        return {
-            "model": setup.model,
-            "imgsz": setup.imgsz,
-            "precision": setup.precision,
-            "engine": self.engine,
-            **options,
-        }
+        return self.setup.detector_options | options
 
 
 def official_models(sizes: list[str]) -> list[str]:
@@ -88,16 +72,22 @@ def official_models(sizes: list[str]) -> list[str]:
 
 
 def run_bench(
-    grid: Grid, source: Path | None, gt: Path | None, max_frames: int | None, effort: Effort, **options: Any
+    grid: Grid,
+    source: Path | None,
+    gt: Path | None,
+    max_frames: int | None,
+    effort: Effort,
+    *,
+    untrained: bool = False,
+    **options: Any,
 ) -> Outcome:
-    """`options` are the other ones of `Detector`."""
+    """`untrained` is for the official names among the models. `options` are the other ones of `Detector`."""
     with _sequence(source, gt) as sequence:
-        assert sequence.source
-        clip = Clip(sequence.source.absolute(), max_frames)
-        described = _describe(clip, str(source or "a generated clip"))
+        clip, shape = _open_clip(sequence.footage, max_frames)
+        described = {"name": str(source or "a generated clip"), "width": shape[1], "height": shape[0]}
         truths = read_truths([sequence]) if gt else []
-        cases, notes = _plan(grid, truths, options)
-        for case in {(case.engine, case.setup.tracker): case for case in reversed(cases)}.values():
+        cases, notes = _plan(grid, untrained, truths, options)
+        for case in {(case.setup.engine, case.setup.tracker): case for case in reversed(cases)}.values():
             # Compiles the kernels, which would otherwise count as the first row's start-up time.
             list(track(clip.path, tracker=case.setup.tracker, max_frames=3, **case.detector_options(options)))
 
@@ -105,10 +95,11 @@ def run_bench(
         for number, case in enumerate(cases, 1):
             label = f"row {number} of {len(cases)}, {case.name}"
             row: Row = {"model": case.name, "untrained": case.untrained, "tracker": case.setup.tracker}
+            row["device"] = options["device"]
             try:
                 if truths and not case.untrained:
                     (run,) = score_engines(
-                        [case.setup], [sequence], truths, frames=max_frames, engine=case.engine, **options
+                        [case.setup], [sequence], truths, frames=clip.max_frames, **options
                     )
                     row |= {key: run.row[key] for key in _ACCURACY}
                     notes += run.sequences[0].notes
@@ -136,38 +127,37 @@ def _sequence(source: Path | None, gt: Path | None) -> Iterator[Sequence]:
     sequences = pair_sequences(source, gt)
     if len(sequences) > 1:
         raise InputError(f"{source} holds {len(sequences)} sequences, and bench times one clip; name one")
-    if sequences[0].source is None:
-        raise InputError(f"the sequence {source} has no frames: it needs an img1 folder, or one video")
     yield sequences[0]
 
 
-def _describe(clip: Clip, name: str) -> Row:
-    with closing(LoopedSource(clip)) as source:
-        height, width = source.shape
-    return {"name": name, "width": width, "height": height}
+def _open_clip(path: Path, max_frames: int | None) -> tuple[Clip, Shape]:
+    """A limit that the clip does not reach is dropped, since scoring would take it for the length."""
+    with closing(open_source(path)) as source:
+        if max_frames and sum(1 for _ in islice(source.frames(), max_frames)) < max_frames:
+            max_frames = None
+        return Clip(path, max_frames), source.shape
 
 
-def _plan(grid: Grid, truths: list[GroundTruth], options: dict[str, Any]) -> tuple[list[_Case], list[str]]:
+def _plan(
+    grid: Grid, untrained: bool, truths: list[GroundTruth], options: dict[str, Any]
+) -> tuple[list[_Case], list[str]]:
     """Every combination that can run, and notes on the others. A choice that fits none is an error."""
-    for engine, precision in product(grid.engines, grid.precisions):
-        check_choice(engine, options["device"], precision)
-    for tracker in grid.trackers:
-        Tracker(tracker)
-    for size in filter(None, grid.sizes):
-        parse_imgsz(size)
-    untrained = {name: grid.untrained and name in OFFICIAL_MODELS for name in grid.models}
-    if grid.untrained and not any(untrained.values()):
+    asked = grid.combinations()
+    for setup in asked:  # before any download or export
+        check_choice(setup.engine, options["device"], setup.precision)
+        Tracker(setup.tracker)
+        if setup.imgsz:
+            parse_imgsz(setup.imgsz)
+    models = grid.models or []
+    built = {name: str(untrained_model(name)) for name in models if untrained and name in OFFICIAL_MODELS}
+    if untrained and not built:
         raise InputError("--untrained builds the official architectures; choose them with --sizes")
 
-    files = [
-        str((untrained_model if untrained[name] else resolve_model)(name).absolute()) for name in grid.models
-    ]
-    setups = plan_setups(files, grid.sizes, grid.precisions, grid.trackers)
-    choices = product(grid.models, grid.sizes, grid.precisions, grid.trackers)
+    setups = replace(grid, models=[built.get(name, name) for name in models]).setups()
     cases, refusals = [], []
-    served: set[tuple[int, str | None]] = set()
-    for (setup, choice), engine in product(zip(setups, choices, strict=True), grid.engines):
-        case, parts = _Case(choice[0], untrained[choice[0]], engine, setup), set(enumerate((*choice, engine)))
+    served: set[tuple[str, Any]] = set()
+    for choice, setup in zip(asked, setups, strict=True):
+        case, parts = _Case(choice.model, choice.model in built, setup), set(vars(choice).items())
         try:
             detector = Detector(**case.detector_options(options))
         except InputError as error:
@@ -184,9 +174,9 @@ def _plan(grid: Grid, truths: list[GroundTruth], options: dict[str, Any]) -> tup
 
 
 def _time(case: _Case, clip: Clip, effort: Effort, options: dict[str, Any], label: str) -> Row:
-    options, tracker = case.detector_options(options), case.setup.tracker
+    options = case.detector_options(options)
     with closing(LoopedSource(clip)) as source:
-        checked_detector(source, options)  # here, or the check would count as start-up time and memory
-    if Path(tracker).is_file():
-        tracker = str(Path(tracker).absolute())  # the process works in a scratch folder
-    return run_isolated(partial(measure, clip, effort, tracker, options, time.time()), label)
+        # Checked here, or the check would count as start-up time and memory.
+        workers = checked_detector(source, options).concurrency
+    launch = Launch(Path.cwd(), workers, time.time())
+    return run_isolated(partial(measure, clip, effort, case.setup.tracker, options, launch), label)

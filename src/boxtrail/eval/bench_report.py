@@ -6,18 +6,10 @@ from dataclasses import asdict
 from functools import partial
 
 from boxtrail.eval.bench import Outcome
-from boxtrail.eval.labelling import distinguishing_labels
+from boxtrail.eval.labelling import DESCRIPTION, distinguishing_labels
 from boxtrail.eval.report import Column, Plot, Report, Row, Table
 from boxtrail.eval.speed import Effort
 
-_DESCRIPTION = [
-    Column("model", "model", is_path=True),
-    Column("weights", "weights"),
-    Column("input_shape", "input"),
-    Column("engine", "engine"),
-    Column("precision", "precision"),
-    Column("tracker", "tracker", is_path=True),
-]
 _RESULTS = [
     Column("fps", "FPS"),
     Column("fps_spread_percent", "spread %"),
@@ -38,7 +30,7 @@ def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: fl
     rows = outcome.rows
     if has_untrained := any(row["untrained"] for row in rows):
         rows = [{**row, "weights": "untrained" if row["untrained"] else "trained"} for row in rows]
-    labels = distinguishing_labels(_DESCRIPTION, rows)
+    labels = distinguishing_labels(rows)
     clip = outcome.clip
     summary: Row = {"source": clip, **asdict(effort), "hardware": hardware}
     notes = [*(f"Missing from the table: {failure}." for failure in outcome.failures), *outcome.notes]
@@ -74,7 +66,7 @@ def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: fl
         ],
         "Per frame: milliseconds in each stage (the stages overlap), and detections",
     )
-    table = Table([*_DESCRIPTION, *_RESULTS], rows)
+    table = Table([*DESCRIPTION, *_RESULTS], rows)
     figures = partial(_figures, rows, labels, target_fps)
     return Report(f"Speed on {clip['name']}", table, summary, notes, [stage_table], figures)
 
@@ -83,16 +75,15 @@ def best_row(rows: list[Row], target_fps: float) -> Row | None:
     """Of the rows whose slowest repeat holds the target, the most accurate or, unscored, the largest."""
 
     def merit(row: Row) -> tuple[float, int, float]:
-        return row.get("hota", -1), row["parameters"] * math.prod(row["input_shape"]), row["fps"]
+        return row.get("hota", -1), (row["parameters"] or 1) * math.prod(row["input_shape"]), row["fps"]
 
     return max((row for row in rows if row["fps_min"] >= target_fps), key=merit, default=None)
 
 
 def _verdict(rows: list[Row], best: Row | None, target_fps: float) -> str:
     row = best or max(rows, key=lambda row: row["fps_min"])
-    height, width = row["input_shape"]
     named = (
-        f"{'untrained ' * row['untrained']}{row['model']} at {width}x{height} "
+        f"{'untrained ' * row['untrained']}{row['model']} at {row['input']} "
         f"({row['engine']}, {row['precision']}, {row['tracker']}), "
         f"with {row['fps_min']:.1f} FPS in its slowest repeat"
     )

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from boxtrail.errors import InputError
+from boxtrail.eval.class_names import are_named, listed, new_numbers, pair_by_name, spelling
 from boxtrail.eval.ground_truth import GroundTruth
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassChoice, ClassNames, select_classes
-
-_NAMES_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,12 @@ def align(truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: Clas
     labelled = classes_in([truth.table[truth.counted]])
     if truth.table.names and _spellings(labelled) != {"pedestrian"}:
         labelled = ClassNames(labelled | truth.table.names)
-    if not names or (len(names) == 1 and not _are_named(names)):
+    if not names or (len(names) == 1 and not are_named(names)):
         return _for_plain_tracks(truth, tracks, choice, labelled)
-    if len(labelled) > 1 or (_are_named(labelled) and _spellings(labelled) <= _spellings(names)):
+    if len(labelled) > 1 or (are_named(labelled) and _spellings(labelled) <= _spellings(names)):
         return _for_both(truth, tracks, choice, names, labelled)
     if choice is None and len(names) > 1:
-        has = f"only the class {_listed(labelled)}" if _are_named(labelled) else "no class names"
+        has = f"only the class {_listed(labelled)}" if are_named(labelled) else "no class names"
         raise InputError(
             f"{_called(truth)} has {has}, but the predictions have {len(names)} classes ({_listed(names)}); "
             f"say which are labelled, as in --classes {next(iter(names.values()))}"
@@ -65,25 +64,22 @@ def _for_plain_tracks(
 def _for_both(
     truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: ClassNames, labelled: ClassNames
 ) -> Aligned:
-    by_name = _are_named(labelled) and _are_named(names)
+    by_name = are_named(labelled) and are_named(names)
     # A labelled class that the tracks lack still counts, as missed, and --classes may name it.
     if by_name:
-        lacking = [name for name in labelled.values() if name.casefold() not in _spellings(names)]
-        selection = select_classes(choice, known := names | dict(enumerate(lacking, max(names) + 1)))
-        pairs = [(known[number], label) for number, label in selection.labels.items()]
-        pairs += [(name, label) for label, name in selection.names.items()]
-        label_of = {name.casefold(): label for name, label in pairs}
-        of_truth = {
-            n: label_of[name.casefold()] for n, name in labelled.items() if name.casefold() in label_of
-        }
+        spellings = _spellings(names)
+        lacking = [name for name in labelled.values() if spelling(name) not in spellings]
+        known = ClassNames(names | dict(enumerate(lacking, max(names) + 1)))
+        selection = select_classes(choice, known)
+        of_truth = pair_by_name(labelled, known, selection)
     else:
-        selection = select_classes(choice, names | labelled if _are_named(labelled) else labelled | names)
+        selection = select_classes(choice, names | labelled if are_named(labelled) else labelled | names)
         of_truth = {number: label for number, label in selection.labels.items() if number in labelled}
     scored = set(of_truth.values())
     shared = any(selection.labels.get(number) in scored for number in names)
     unlabelled = ClassNames({label: name for label, name in selection.names.items() if label not in scored})
 
-    if not by_name and not _are_named(labelled) and unlabelled:
+    if not by_name and not are_named(labelled) and unlabelled:
         raise InputError(
             f"{_called(truth)} numbers its classes ({_listed(labelled)}) and has none for "
             f"{_listed(unlabelled)}; choose with --classes if the numbers are the predictions' own, "
@@ -100,7 +96,7 @@ def _for_both(
         paired = ClassNames(
             {number: f"{number} ({selection.names[label]})" for number, label in of_truth.items()}
         )
-        is_named = _are_named(selection.names)
+        is_named = are_named(selection.names)
         notes.append(f"Classes are matched by number{f': {_listed(paired)}' if is_named else ''}.")
     if unlabelled:
         notes.append(f"Predictions of classes that are not labelled are left out: {_listed(unlabelled)}.")
@@ -108,28 +104,19 @@ def _for_both(
     return Aligned(_relabelled(truth, of_truth), _chosen(tracks, of_tracks), True, tuple(notes))
 
 
-def _labels_of(table: BoxTable, labels: dict[int, int]) -> np.ndarray:
-    numbers, places = np.unique(table.classes, return_inverse=True)
-    return np.array([labels.get(number, NO_CLASS) for number in numbers.tolist()], np.int64)[places]
-
-
 def _chosen(tracks: BoxTable, labels: dict[int, int]) -> BoxTable:
-    classes = _labels_of(tracks, labels)
+    classes = new_numbers(tracks.classes, labels)
     return replace(tracks, classes=classes)[(classes != NO_CLASS) | (tracks.classes == NO_CLASS)]
 
 
 def _relabelled(truth: GroundTruth, labels: dict[int, int]) -> GroundTruth:
-    classes = _labels_of(truth.table, labels)
+    classes = new_numbers(truth.table.classes, labels)
     is_chosen = (classes != NO_CLASS) | (truth.table.classes == NO_CLASS)
     return replace(truth, table=replace(truth.table, classes=classes), counted=truth.counted & is_chosen)
 
 
-def _are_named(names: ClassNames) -> bool:
-    return any(name != str(number) for number, name in names.items())
-
-
 def _spellings(names: ClassNames) -> set[str]:
-    return {name.casefold() for name in names.values()}
+    return set(map(spelling, names.values()))
 
 
 def _called(truth: GroundTruth) -> str:
@@ -137,5 +124,4 @@ def _called(truth: GroundTruth) -> str:
 
 
 def _listed(names: ClassNames) -> str:
-    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(list(names.values())[:_NAMES_LISTED]) + more
+    return listed(names.values())

@@ -2,18 +2,18 @@
 
 import logging
 import math
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from boxtrail import defaults
 from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
+from boxtrail.eval.class_names import are_named, listed, pair_by_name, renumbered
 from boxtrail.eval.detection_metrics import DetectionScores, score_detections
 from boxtrail.formats.images import read_upright
 from boxtrail.formats.labels import Dataset, LabelledImage
@@ -27,10 +27,6 @@ from boxtrail.runtime.pictures import resized
 log = logging.getLogger(__name__)
 
 CONF = 0.001  # mAP covers the whole precision-recall curve, so it needs the weakest boxes too
-_VOC_SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
-_NAMES_LISTED = 6
-
-Boxes = TypeVar("Boxes", Detections, LabelledImage)
 
 
 @dataclass(frozen=True)
@@ -70,18 +66,18 @@ def evaluate_detector(
         imgsz = f"{room[1]}x{room[0]}"
     # Classes that the dataset lacks must not use up the detector's limit of boxes.
     chosen = list(match.of_detections) if classes is None and len(match.names) < len(file.names) else classes
-    detector = Detector(file.path, imgsz=imgsz, classes=chosen, conf=conf, every_class=True, **options)
+    detector = Detector(model, imgsz=imgsz, classes=chosen, conf=conf, every_class=True, **options)
 
     def detect(image: LabelledImage) -> Detections:
         pixels = _scaled(read_upright(image.path), room)
         found = detector(pixels)
         found.xyxy *= (image.width / pixels.shape[1], image.height / pixels.shape[0]) * 2
         on_image()
-        return _renumbered(found, match.of_detections)
+        return renumbered(found, match.of_detections)
 
     with ThreadPoolExecutor(2) as pool:  # one decodes while the other detects
         detections = list(pool.map(detect, dataset.images))
-    images = [_renumbered(image, match.of_labels) for image in dataset.images]
+    images = [renumbered(image, match.of_labels) for image in dataset.images]
     scores = score_detections(images, detections, match.names)
     shape = detector.input_shape(images[0].height, images[0].width)
     return DetectionRow(str(model), detector.engine.name, detector.engine.precision, shape, scores)
@@ -96,15 +92,8 @@ def _scaled(pixels: np.ndarray, room: Shape) -> np.ndarray:
 
 def match_classes(model_names: ClassNames, classes: ClassChoice, dataset: Dataset) -> ClassMatch:
     selection = select_classes(classes, model_names)
-    known = [(model_names[number], label) for number, label in selection.labels.items()]
-    known += [(name, label) for label, name in selection.names.items()]
-    exact, loose = dict(known), {_spelling(name): label for name, label in known}
-    reported = {
-        number: exact[name] if name in exact else loose[_spelling(name)]
-        for number, name in dataset.names.items()
-        if _spelling(name) in loose
-    }
-    if not reported and (_is_unnamed(dataset.names) or _is_unnamed(model_names)):
+    reported = pair_by_name(dataset.names, model_names, selection)
+    if not reported and not (are_named(dataset.names) and are_named(model_names)):
         log.info("the classes are matched by number, since the model or the dataset does not name them")
         reported = {number: label for number, label in selection.labels.items() if number in dataset.names}
 
@@ -114,34 +103,14 @@ def match_classes(model_names: ClassNames, classes: ClassChoice, dataset: Datase
     unknown = [dataset.names[number] for number in sorted(labelled - reported.keys())]
     if len(unknown) == len(labelled):
         raise InputError(
-            f"none of the dataset's classes ({_listed(unknown)}) is among the detector's "
-            f"({_listed(list(selection.names.values()))}); pair them with --classes DATASET_NAME=MODEL_NAME"
+            f"none of the dataset's classes ({listed(unknown)}) is among the detector's "
+            f"({listed(selection.names.values())}); pair them with --classes DATASET_NAME=MODEL_NAME"
         )
     if unknown and classes is None:
-        log.warning("left out of the scores, because the model has no such class: %s", _listed(unknown))
+        log.warning("left out of the scores, because the model has no such class: %s", listed(unknown))
 
     # Without a list of names, a class that has no objects may still be one that the dataset covers.
-    scored = sorted(selection.names if _is_unnamed(dataset.names) else set(reported.values()))
+    scored = sorted(set(reported.values()) if are_named(dataset.names) else selection.names)
     position = {label: index for index, label in enumerate(scored)}
     of_labels = {number: position[label] for number, label in reported.items()}
     return ClassMatch([selection.names[label] for label in scored], position, of_labels)
-
-
-def _is_unnamed(names: ClassNames) -> bool:
-    return all(name == str(number) for number, name in names.items())
-
-
-def _spelling(name: str) -> str:
-    letters = re.sub(r"[\s_-]", "", name.casefold())
-    return _VOC_SPELLINGS.get(letters, letters)
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(names[:_NAMES_LISTED]) + more
-
-
-def _renumbered(boxes: Boxes, numbers: dict[int, int]) -> Boxes:
-    """Only the boxes whose class has a new number."""
-    classes = np.array([numbers.get(number, -1) for number in boxes.classes.tolist()], np.int64)
-    return replace(boxes, classes=classes)[classes >= 0]

@@ -1,7 +1,6 @@
 """The report of `boxtrail eval --data`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,19 +9,13 @@ import numpy as np
 
 from boxtrail.eval.detection import CONF, DetectionRow, evaluate_detector
 from boxtrail.eval.detection_metrics import ERROR_KINDS, DetectionScores
-from boxtrail.eval.labelling import distinguishing_labels
+from boxtrail.eval.labelling import DESCRIPTION, distinguishing_labels, input_text
 from boxtrail.eval.report import Column, Plot, Report, Row, Table
-from boxtrail.eval.runs import Progress, plan_setups
+from boxtrail.eval.setups import Grid, Progress, no_progress
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.labels import HELD_OUT
 from boxtrail.runtime.detector import Detector
 
-_DESCRIPTION = [
-    Column("model", "model", is_path=True),
-    Column("input_shape", "input"),
-    Column("engine", "engine"),
-    Column("precision", "precision"),
-]
 _SCORES = [
     Column("map50", "mAP50", 3),
     Column("map50_95", "mAP50-95", 3),
@@ -45,23 +38,18 @@ _MOST_PRINTED_CLASSES = 20
 
 def detection_report(
     data: Path,
+    grid: Grid,
     *,
-    split: str | None,
-    box_order: str | None,
-    models: Sequence[str],
-    sizes: Sequence[str | None],
-    precisions: Sequence[str],
-    conf: float | None,
-    progress: Progress = lambda label, total: nullcontext(lambda: None),
+    split: str | None = None,
+    box_order: str | None = None,
+    conf: float | None = None,
+    progress: Progress = no_progress,
     **options: Any,
 ) -> Report:
     """`options` are the other ones of `Detector`. In JSON, the first row is also at the top level."""
     dataset = read_dataset(data, split=split or HELD_OUT, box_order=box_order)
     options["conf"] = CONF if conf is None else conf
-    setups = [
-        {"model": setup.model, "imgsz": setup.imgsz, "precision": setup.precision, **options}
-        for setup in plan_setups(models, sizes, precisions, [""])
-    ]
+    setups = [setup.detector_options | options for setup in grid.setups()]
     for setup in setups[1:]:  # a mistake in the last row should not wait for the first
         Detector(**setup)
     results = []
@@ -70,7 +58,7 @@ def detection_report(
             results.append(evaluate_detector(dataset, on_image=advance, **setup))
 
     rows = [_row(result) for result in results]
-    labels = distinguishing_labels(_DESCRIPTION, rows)
+    labels = distinguishing_labels(rows)
     details = [
         Table(
             _BY_CLASS,
@@ -97,7 +85,7 @@ def detection_report(
     )
     return Report(
         f"Detection scores on {data}",
-        Table([*_DESCRIPTION, *_SCORES], rows),
+        Table([*DESCRIPTION, *_SCORES], rows),
         summary,
         notes,
         details,
@@ -111,6 +99,7 @@ def _row(result: DetectionRow) -> Row:
     return {
         "model": result.model,
         "input_shape": result.input_shape,
+        "input": input_text(result.input_shape),
         "engine": result.engine,
         "precision": result.precision,
         "map50": scores.map50,

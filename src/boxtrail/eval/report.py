@@ -23,7 +23,7 @@ Row = dict[str, Any]
 class Column:
     key: str
     heading: str
-    digits: int = 1  # shown after the point; JSON and CSV keep them all
+    digits: int | None = 1  # shown after the point, or None for all; JSON and CSV keep them all
     is_path: bool = False  # shown without its folder, if that still tells the rows apart
 
 
@@ -135,9 +135,9 @@ def _text(value: Any, column: Column) -> str:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if column.key == "input_shape" and isinstance(value, list):
-        return "x".join(map(str, reversed(value)))  # the width first, as --imgsz takes it
-    return f"{value:.{column.digits}f}" if isinstance(value, float) else str(value)
+    return (
+        f"{value:.{column.digits}f}" if isinstance(value, float) and column.digits is not None else str(value)
+    )
 
 
 def _flat(row: Row) -> Row:

@@ -53,7 +53,7 @@ def _count_frames(path: Path) -> int:
     with closing(open_source(path)) as source:
         count = source.length if path.is_dir() else sum(1 for _ in source.frames())
     if source.damage or not count:
-        raise InputError(f"{source.damage}; give the length with --frames")
+        raise InputError(f"{source.damage or f'{path} has no frames'}; give the length with --frames")
     return count
 
 

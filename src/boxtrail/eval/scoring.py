@@ -10,7 +10,7 @@ import numpy as np
 from boxtrail.errors import InputError
 from boxtrail.eval.classes import Aligned, align, classes_in
 from boxtrail.eval.ground_truth import GroundTruth
-from boxtrail.eval.tracking import Scores, combine, score_tracks
+from boxtrail.eval.tracking import Scores, combine, last_with_a_box, score_tracks
 from boxtrail.formats.sequences import Sequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassChoice, ClassNames
@@ -101,16 +101,24 @@ def score_sequence(
             "If empty frames follow it, give the length with --frames."
         )
     elif length.origin == FRAMES_OPTION:
-        if _last_with_a_box(truth.table, tracks) > length.frames:
-            notes.append(f"Boxes after frame {length.frames} are left out, as --frames says.")
+        if last_with_a_box(truth.table, tracks) > length.frames:
+            notes.append(f"Boxes after frame {length.frames} are left out.")
         truth, tracks = truth[truth.table.frames <= length.frames], tracks[tracks.frames <= length.frames]
     for table in (truth.table, tracks):
         _check_within(table, length)
         _check_crowding(table)
+    notes += [
+        f"{table.path} has no boxes." for table in (truth.table, tracks) if table.path and not len(table)
+    ]
     if len(truth.table) and not truth.counted.any():
         notes.append(f"Every row of {truth.table.path} is ignored, since its seventh column or score is 0.")
     aligned = align(truth, tracks, classes, names)
     scores = score_tracks(aligned.truth, aligned.tracks, length.frames, by_class=aligned.by_class)
+    if scores.truth_boxes and scores.predicted_boxes and not scores.matches:
+        notes.append(
+            "No box matches at an IoU of 0.5. Both sides must be in pixels of the same frame, and a file "
+            "with no header must give left, top, width and height."
+        )
     return ScoredSequence(sequence, length, aligned, scores, [*notes, *aligned.notes])
 
 
@@ -131,12 +139,8 @@ def _one_later(table: BoxTable) -> BoxTable:
     return replace(table, frames=table.frames + 1)
 
 
-def _last_with_a_box(truth: BoxTable, tracks: BoxTable) -> int:
-    return max(int(table.frames.max(initial=0)) for table in (truth, tracks))
-
-
 def _last_labelled(truth: BoxTable, tracks: BoxTable) -> Length:
-    if not (last := _last_with_a_box(truth, tracks)):
+    if not (last := last_with_a_box(truth, tracks)):
         raise InputError(f"neither {truth.path} nor {tracks.path} has a box; give the length with --frames")
     return Length(last, LAST_LABELLED)
 

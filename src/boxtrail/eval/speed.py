@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,11 +17,11 @@ import onnx
 
 from boxtrail.errors import DamagedSourceError
 from boxtrail.eval.hardware import peak_memory_mb
+from boxtrail.eval.labelling import input_text
 from boxtrail.runtime.detector import Detector, place
 from boxtrail.runtime.engines import Session
 from boxtrail.runtime.run import Run, track
 from boxtrail.runtime.sources import Frame, Source, open_source
-from boxtrail.runtime.stream import worker_count
 from boxtrail.trackers.tracker import Tracker
 
 _FEWEST_ROUNDS = 3  # of one frame for each worker, however slow the model
@@ -37,6 +38,15 @@ class Clip:
 class Effort:
     repeats: int
     seconds: float  # of each repeat
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the process that asks for a timing knows."""
+
+    folder: Path  # that the user's relative paths start from
+    workers: int  # the frames that the engine infers at once
+    time: float  # by `time.time`
 
 
 class LoopedSource(Source):
@@ -63,13 +73,14 @@ class LoopedSource(Source):
 
 
 def measure(
-    clip: Clip, effort: Effort, tracker: str, options: dict[str, Any], launched: float
+    clip: Clip, effort: Effort, tracker: str, options: dict[str, Any], launch: Launch
 ) -> dict[str, Any]:
-    """`options` are the Detector's. `launched` is the `time.time()` at which this process was asked for."""
+    """`options` are the Detector's."""
+    os.chdir(launch.folder)
     with track(LoopedSource(clip), tracker=tracker, **options) as run:
         next(run)
-        row: dict[str, Any] = {"startup_seconds": time.time() - launched}
-        row |= _time_pipeline(run, effort)
+        row: dict[str, Any] = {"startup_seconds": time.time() - launch.time}
+        row |= _time_pipeline(run, effort, launch.workers)
         row["peak_memory_mb"] = peak_memory_mb()
 
     with closing(LoopedSource(clip)) as source:
@@ -89,17 +100,19 @@ def checked_detector(source: Source, options: dict[str, Any]) -> Detector:
     return detector
 
 
-def _time_pipeline(run: Run, effort: Effort) -> dict[str, Any]:
-    _window(run, effort.seconds / 2)  # the warm-up
+def _time_pipeline(run: Run, effort: Effort, workers: int) -> dict[str, Any]:
+    _window(run, workers, effort.seconds / 2)  # the warm-up
     before = run.summary()
-    windows = [_window(run, effort.seconds) for _ in range(effort.repeats)]
+    windows = [_window(run, workers, effort.seconds) for _ in range(effort.repeats)]
     after = run.summary()
+    assert after.input_shape
     frames = after.frames - before.frames
     rates = [window.fps for window in windows]
     return {
         "engine": after.engine,
         "precision": after.precision,
         "input_shape": after.input_shape,
+        "input": input_text(after.input_shape),
         "fps": float(np.median(rates)),
         "fps_min": min(rates),
         "fps_max": max(rates),
@@ -122,9 +135,9 @@ class _Window:
     detections: int
 
 
-def _window(run: Run, seconds: float) -> _Window:
+def _window(run: Run, workers: int, seconds: float) -> _Window:
     """Whole rounds only: the workers finish their frames in bursts, and half a burst would skew the rate."""
-    workers, started = worker_count(), perf_counter()
+    started = perf_counter()
     latencies: list[float] = []
     detections = 0
     while len(latencies) < _FEWEST_ROUNDS * workers or perf_counter() - started < seconds:
@@ -138,7 +151,7 @@ def _window(run: Run, seconds: float) -> _Window:
 def _time_engine(detector: Detector, source: Source, frames: list[Frame], seconds: float) -> float:
     """As many inferences at once as the pipeline runs. Real frames, since their content can matter."""
     letterbox = detector.letterbox(source.shape, source.pixel_aspect)
-    sessions = detector.open_sessions(letterbox.input_shape, worker_count())
+    sessions = detector.open_sessions(letterbox.input_shape, detector.concurrency)
     inputs = [np.empty_like(sessions[0].pixels) for _ in frames]
     for frame, pixels in zip(frames, inputs, strict=True):
         place(frame.picture, letterbox, pixels)
@@ -185,6 +198,8 @@ def _percentiles(name: str, seconds: list[float]) -> dict[str, float]:
     return {**ranks, f"{name}_samples": len(seconds)}
 
 
-def _count_parameters(model: Path) -> int:
+def _count_parameters(model: Path) -> int | None:
+    if model.suffix.lower() != ".onnx":  # a TensorRT plan does not tell
+        return None
     graph = onnx.load(model, format="protobuf", load_external_data=False).graph
     return sum(math.prod(weight.dims) for weight in graph.initializer)

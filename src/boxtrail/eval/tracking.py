@@ -93,6 +93,10 @@ def _mean(total: float, count: int) -> float | None:
     return float(total / count) if count else None
 
 
+def last_with_a_box(truth: BoxTable, tracks: BoxTable) -> int:
+    return max(int(table.frames.max(initial=0)) for table in (truth, tracks))
+
+
 def score_tracks(
     truth: GroundTruth, tracks: BoxTable, length: int | None = None, *, by_class: bool = False
 ) -> Scores:
@@ -100,7 +104,7 @@ def score_tracks(
 
     With `by_class`, the identity metrics match a box only to one of the same class number.
     """
-    length = length or max(truth.table.last_frame, tracks.last_frame)
+    length = length or last_with_a_box(truth.table, tracks)
     labelled, predicted = truth.prepare(tracks)
     per_frame = six_case_iou(labelled, predicted, length)
     overlaps = Overlaps.between(labelled, predicted)

@@ -4,19 +4,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from boxtrail.eval.labelling import distinguishing_labels
+from boxtrail.eval.labelling import DESCRIPTION, distinguishing_labels
 from boxtrail.eval.report import Column, Gallery, Plot, Report, Table
 from boxtrail.eval.scoring import ScoredRun
 from boxtrail.eval.six_case import CASES
 
-_DESCRIPTION = [
-    Column("tracks", "tracks", is_path=True),
-    Column("model", "model", is_path=True),
-    Column("input", "input"),
-    Column("engine", "engine"),
-    Column("precision", "precision"),
-    Column("tracker", "tracker", is_path=True),
-]
 _SCORES = [
     Column("six_case_iou", "six-case IoU"),
     Column("hota", "HOTA"),
@@ -41,7 +33,7 @@ _MOST_PRINTED_DETAILS = 3  # rows; past that, the terminal would lose the compar
 def tracking_report(runs: list[ScoredRun], notes: Iterable[str] = ()) -> Report:
     """In JSON, the first row's scores are also at the top level."""
     rows = [run.row for run in runs]
-    labels = distinguishing_labels(_DESCRIPTION, rows)
+    labels = distinguishing_labels(rows)
     details = []
     for row, label in zip(rows, labels, strict=True):
         suffix, printed = f": {label}" if len(runs) > 1 else "", len(runs) <= _MOST_PRINTED_DETAILS
@@ -55,7 +47,7 @@ def tracking_report(runs: list[ScoredRun], notes: Iterable[str] = ()) -> Report:
     subject = sequences[0].sequence.name if len(sequences) == 1 else f"{len(sequences)} sequences"
     without_case_1 = Column("six_case_iou_without_case_1", "without case 1")
     table = Table(
-        [*_DESCRIPTION, Column("fps", "FPS", digits=0), _SCORES[0], without_case_1, *_SCORES[1:]], rows
+        [*DESCRIPTION, Column("fps", "FPS", digits=0), _SCORES[0], without_case_1, *_SCORES[1:]], rows
     )
     all_notes = [*notes, *_sequence_notes(runs)]
     return Report(

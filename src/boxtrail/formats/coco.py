@@ -15,8 +15,8 @@ from boxtrail.formats.labels import (
     find_image,
     group_by_split,
     label_image,
-    read_text,
 )
+from boxtrail.formats.plain_text import read_text
 from boxtrail.names import ClassNames
 
 BOX_ORDER = "xywh"

@@ -7,7 +7,8 @@ import numpy as np
 from boxtrail.errors import InputError
 from boxtrail.formats.coco import is_coco_file, read_coco
 from boxtrail.formats.images import images_below, walk_files
-from boxtrail.formats.labels import HELD_OUT, Dataset, log, parse_box_order, read_text
+from boxtrail.formats.labels import HELD_OUT, Dataset, log, parse_box_order
+from boxtrail.formats.plain_text import read_text
 from boxtrail.formats.voc import read_voc
 from boxtrail.formats.yolo import read_yolo_folder, read_yolo_yaml
 

@@ -110,9 +110,10 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
             reversed(headers), key=lambda header: (len(_named_fields(header)), len(header)), default=[]
         )
         header = header if len(header) >= _FEWEST_COLUMNS else []
-        return _Layout(
-            delimiter, number, header, max(len(header), len(cells)), _fields(path, header, len(cells))
-        )
+        fields = _fields(path, header, len(cells))
+        if ":" in dict(enumerate(cells)).get(fields.get("time", -1), ""):  # a time of day, not seconds
+            del fields["time"]
+        return _Layout(delimiter, number, header, max(len(header), len(cells)), fields)
     for number, title in titles:
         is_header = any("frame" in _named_fields(_split(title, delimiter)) for delimiter in _DELIMITERS)
         if not (is_header or title.startswith("#")):

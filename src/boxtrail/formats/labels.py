@@ -20,6 +20,10 @@ HELD_OUT = "auto"  # as a split: val, else test, else everything
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 
 
+class NoDatasetError(InputError):
+    """The path holds no labelled images, or not the split that was asked for."""
+
+
 @dataclass(slots=True, eq=False)
 class LabelledImage:
     path: Path
@@ -109,15 +113,6 @@ def label_image(
     )
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-
-
 def split_of(parts: Iterable[str]) -> str:
     """The split that a path such as `valid/images` or `instances_val2017.json` speaks of, or ""."""
     words = _SPLIT_WORD.findall("/".join(parts).lower())
@@ -141,7 +136,7 @@ def choose_split(groups: Mapping[str, object], split: str | None, where: Path) -
     if (name := split_of([str(split)])) and name in groups:
         return name, [name]
     known = ", ".join(name for name in groups if name)
-    raise InputError(
+    raise NoDatasetError(
         f"{where} has no {split!r} split; " + (f"it has {known}" if known else "it is not split")
     )
 

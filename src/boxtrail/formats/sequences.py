@@ -1,10 +1,12 @@
 """MOTChallenge's folders: where a sequence keeps its frames, its ground truth and its seqinfo.ini."""
 
 import configparser
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from boxtrail.errors import InputError
+from boxtrail.formats.plain_text import read_text
 from boxtrail.names import ClassNames
 
 _INFO = "seqinfo.ini"
@@ -28,6 +30,17 @@ class Sequence:
     truth: Path | None
     info: SequenceInfo
 
+    @property
+    def footage(self) -> Path:
+        if self.source is None:
+            raise InputError(f"the sequence {self.name} has no frames: it needs an img1 folder, or one video")
+        return self.source
+
+    @property
+    def frame_rate(self) -> float | None:
+        """To time a folder of images by. A video has its own timestamps."""
+        return self.info.frame_rate if self.footage.is_dir() else None
+
 
 def find_sequences(folder: Path) -> list[Sequence]:
     """The folder itself if it is a sequence, or else the sequences directly inside it, by name."""
@@ -46,6 +59,8 @@ def pair_sequences(source: Path | None, truth: Path | None) -> list[Sequence]:
         raise InputError(f"{truth} has no sequence in it; expected gt/gt.txt, or NAME/gt/gt.txt")
     if source is None:
         return labelled
+    if re.match(r"\w{2,}:/", source.as_posix()):  # the URL is not repeated, since it may hold a password
+        raise InputError("--source must be a file or a folder here, not a URL; record the stream first")
     clips = find_sequences(source) if source.is_dir() else []
     if not clips:
         clips = [Sequence(source.absolute().stem, source, None, read_sequence_info(source))]
@@ -128,13 +143,4 @@ def read_class_names(truth: Path) -> ClassNames:
 
 
 def _read_lines(path: Path) -> list[str]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MOST_CHARACTERS + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > _MOST_CHARACTERS:
-        raise InputError(f"{path} is longer than {_MOST_CHARACTERS:,} characters, the limit for such a file")
-    return text.splitlines()
+    return read_text(path, _MOST_CHARACTERS).splitlines()

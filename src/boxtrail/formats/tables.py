@@ -3,6 +3,7 @@
 import codecs
 import json
 import logging
+import re
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.formats.delimited import Columns, read_delimited, text_lines
+from boxtrail.formats.plain_text import reporting_read_errors
 from boxtrail.names import ClassNames
 
 if TYPE_CHECKING:
@@ -94,27 +96,23 @@ class BoxTable:
 def read_boxes(path: str | Path) -> BoxTable:
     """Read MOTChallenge text, or Boxtrail's CSV or JSON Lines. The content decides which, not the name."""
     path = Path(path)
-    data = _read_bytes(path)
-    is_json = data[:4096].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-    try:
+    with reporting_read_errors(path):
+        data = _read_bytes(path)
+        start = data[:4096].removeprefix(codecs.BOM_UTF8).lstrip()
+        if re.match(rb"\[\s*\{", start):
+            raise InputError(f"{path} is one JSON array; JSON Lines has one frame on each line")
+        is_json = start.startswith(b"{")
         columns = _read_json_lines(path, text_lines(data)) if is_json else read_delimited(path, data)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     del data
     return _table(path, columns)
 
 
 def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            if path.stat().st_size <= MAX_BYTES:
-                data = file.read(
-                    -1 if path.is_file() else MAX_BYTES + 1
-                )  # a pipe has no size until it is read
-                if len(data) <= MAX_BYTES:
-                    return data
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    with path.open("rb") as file:
+        if path.stat().st_size <= MAX_BYTES:
+            data = file.read(-1 if path.is_file() else MAX_BYTES + 1)  # a pipe has no size until it is read
+            if len(data) <= MAX_BYTES:
+                return data
     raise InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB, the limit for a file of boxes; split it")
 
 
@@ -132,7 +130,9 @@ def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
             record = json.loads(line)
             frame = float(record["frame"])
             if record.get("time") is not None:
-                times[int(frame)] = float(record["time"])
+                times[int(frame)] = seconds = float(record["time"])
+                if not abs(seconds) < _LARGEST_NUMBER:
+                    raise ValueError(f"the time is {seconds:g}")
             for box in record["detections" if "detections" in record else "tracks"]:
                 x1, y1, x2, y2 = box["xyxy"]
                 label = int(box.get("class_id", NO_CLASS))

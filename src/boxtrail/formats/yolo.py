@@ -17,9 +17,9 @@ from boxtrail.formats.labels import (
     group_by_split,
     label_image,
     log,
-    read_text,
     split_of,
 )
+from boxtrail.formats.plain_text import read_text
 from boxtrail.names import ClassNames
 
 BOX_ORDER = "cxcywhn"

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ import yaml
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
+from boxtrail.eval.class_names import are_named, renumbered, spelling
 from boxtrail.files import check_outputs, reporting_write_errors
 from boxtrail.formats.labels import LabelledImage
 from boxtrail.names import ClassChoice, ClassNames, select_classes
@@ -28,6 +29,7 @@ HELD_OUT_SEEDS = 1_000_000  # clips from this seed on are never put in a dataset
 _SIGNATURE = "# Written by boxtrail dataset\n"
 _FOLDERS = ("images", "labels", "clips")
 _LONGEST_NAME = 60
+_SHARE_SLACK = 0.25  # two videos of one length give 0.5 for 0.3
 
 NamedImages = Mapping[str, LabelledImage]  # by the stem that each is written under
 
@@ -48,8 +50,13 @@ class Generated:
 
     def write(self, folder: Path) -> None:
         logger.info("generating %d clips of %d frames", self.clips, self.frames)
-        for seed in range(self.first_seed, self.first_seed + self.clips):
-            write_clip(folder / camera_of(seed) / f"clip-{seed}", seed, self.frames)
+        write_clips(folder, range(self.first_seed, self.first_seed + self.clips), self.frames)
+
+
+def write_clips(folder: Path, seeds: Iterable[int], frames: int = FRAMES) -> None:
+    """In a folder for each camera motion, which the split then takes for their group."""
+    for seed in seeds:
+        write_clip(folder / camera_of(seed) / f"clip-{seed}", seed, frames)
 
 
 @dataclass(frozen=True)
@@ -143,16 +150,17 @@ def choose_classes(choice: ClassChoice, names: ClassNames) -> tuple[dict[int, in
 
 
 def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: Choices) -> dict[str, Side]:
-    if all(map(str.isdecimal, names.values())) and "=" not in "".join(choices.classes or []):
+    if not are_named(names) and "=" not in "".join(choices.classes or []):
         logger.warning(
             "the classes have only numbers; name them as in --classes shoe=%s", min(names.values())
         )
     numbers, class_names = choose_classes(choices.classes, names)
+    _point_out_variants(names, numbers)
     frames = [
         (video, f"{index}-{_plain(video.path.name)}-{number:06d}", chosen)
         for index, video in enumerate(videos, 1)
         for number, frame in video.frames.items()
-        if len((chosen := renumbered(frame, numbers)).classes) >= choices.min_instances
+        if len((chosen := without_crowds(frame, numbers)).classes) >= choices.min_instances
     ]
     if not any(len(image.classes) for *_, image in frames):
         raise InputError("no labelled image is left; check --classes and --min-instances")
@@ -169,6 +177,13 @@ def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: C
             )
         held = set(stratified_split(used, lambda video: video.group, choices.val_share, choices.seed)[1])
         train, val = ([frame for frame in frames if (frame[0] in held) == side] for side in (False, True))
+        if abs(len(val) / len(frames) - choices.val_share) > _SHARE_SLACK:
+            logger.warning(
+                "val has %.0f%% of the images, since each of the %d videos stays on one side; "
+                "if they are separate photos and not frames, pass --split frames",
+                100 * len(val) / len(frames),
+                len(used),
+            )
 
     sides = {"train": train, "val": val}
     write_yolo(folder, {side: {stem: image for _, stem, image in sides[side]} for side in sides}, class_names)
@@ -182,6 +197,18 @@ def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: C
     }
 
 
+def _point_out_variants(names: ClassNames, numbers: Mapping[int, int]) -> None:
+    """`Shoe` may be a slip of the labeller's, but `A` and `a` may be two classes: only the user knows."""
+    first_spelt: dict[str, int] = {}
+    for number, name in names.items():
+        first = first_spelt.setdefault(spelling(name), number)
+        if numbers.get(first) != numbers.get(number):
+            logger.warning(
+                "%r and %r count as two classes; to merge them, pass --classes '%s=%s+%s'",
+                *(names[first], name, name, names[first], name),
+            )
+
+
 def _plain(name: str) -> str:
     return re.sub(r"\W+", "-", name)[:_LONGEST_NAME]
 
@@ -193,10 +220,9 @@ def _count_boxes(side: str, images: Iterable[LabelledImage], names: list[str]) -
     return dict(zip(names, counts.tolist(), strict=True))
 
 
-def renumbered(image: LabelledImage, numbers: Mapping[int, int]) -> LabelledImage:
-    """With only the classes in `numbers`, and no crowds: YOLO labels have no way to mark one."""
-    classes = np.array([numbers.get(number, -1) for number in image.classes.tolist()], np.int64)
-    return replace(image, classes=classes)[(classes >= 0) & ~image.crowd]
+def without_crowds(image: LabelledImage, numbers: Mapping[int, int]) -> LabelledImage:
+    """Renumbered for YOLO labels, which have no way to mark a crowd."""
+    return renumbered(image[~image.crowd], numbers)
 
 
 def write_yolo(

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from boxtrail.export.weights import load_weights
 from boxtrail.files import atomic_path
 from boxtrail.formats.labels import Dataset
 from boxtrail.training import architectures
-from boxtrail.training.dataset import DATA_FILE, renumbered, write_yolo
+from boxtrail.training.dataset import DATA_FILE, without_crowds, write_yolo
 from boxtrail.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
@@ -33,19 +34,28 @@ _PROGRESS_SECONDS = 60
 
 
 def fit(
-    sides: dict[str, Dataset], recipe: Recipe, start: Path | None, folder: Path, *, device: str, threads: int
+    sides: dict[str, Dataset],
+    recipe: Recipe,
+    start: Path | None,
+    folder: Path,
+    *,
+    device: str,
+    threads: int,
+    begin: Callable[[], None] | None = None,
 ) -> dict[str, float]:
-    """Train, carrying on from the checkpoint in `folder` if there is one. Returns the best epoch's mAP."""
+    """Returns the best epoch's mAP.
+
+    A new run calls `begin` once its model is built. Otherwise it carries on from the checkpoint in `folder`.
+    """
     # By default an idle thread spins, which on a busy machine starves the one that it waits for.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     torch = vendors.load("torch", "training")
-    if device != "cpu" and not torch.cuda.is_available():
-        raise InputError(f"--device {device} needs an NVIDIA GPU and a CUDA build of torch")
+    require_device(device)
     _stay_offline()
     vendors.load("matplotlib", "training").rcParams["text.parse_math"] = False  # class names stay text
     run = Path("run").absolute()
     options = _options(recipe) | {"data": str(_stage(sides, Path("data").absolute())), "save_dir": str(run)}
-    if (folder / CHECKPOINT).exists():
+    if begin is None and (folder / CHECKPOINT).exists():
         shutil.unpack_archive(folder / CHECKPOINT, run)
         options["resume"] = str(run / "weights" / "last.pt")
 
@@ -58,6 +68,8 @@ def fit(
         trainer.model = architectures.build(recipe.size, trainer.data["names"], pretrained)
     if device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         _run_layers_in_bf16(torch)
+    if begin:
+        begin()
     trainer.train()
     for theirs, ours in RESULTS.items():
         with atomic_path(folder / ours) as temporary:
@@ -65,12 +77,21 @@ def fit(
     return _scores(trainer)
 
 
+def require_device(device: str) -> None:
+    if device != "cpu":
+        count = vendors.load("torch", "training").cuda.device_count()
+        if int(device.partition(":")[2] or 0) >= count:
+            raise InputError(
+                f"--device {device} needs an NVIDIA GPU and a CUDA build of torch; it finds {count}"
+            )
+
+
 def _stage(sides: dict[str, Dataset], folder: Path) -> Path:
     """A dataset for Ultralytics alone: it writes beside labels, and runs scripts named in a YAML file."""
     names = sides["train"].names
     numbers = {old: new for new, old in enumerate(names)}
     images = {
-        side: {str(index): renumbered(image, numbers) for index, image in enumerate(dataset.images)}
+        side: {str(index): without_crowds(image, numbers) for index, image in enumerate(dataset.images)}
         for side, dataset in sides.items()
     }
     write_yolo(folder, images, list(names.values()), _link_image)

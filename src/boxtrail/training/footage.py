@@ -26,16 +26,14 @@ def labelled_sequences(source: Path) -> dict[Path, Sequence]:
 
 def frame_files(sequence: Sequence, scratch: Path, every: int) -> list[Path]:
     """A path for each frame. Of a video file, one frame in `every` is written into `scratch`."""
-    if sequence.source is None:
-        raise InputError(f"the sequence {sequence.name} has no frames: it needs an img1 folder, or one video")
-    if sequence.source.is_dir():
-        images = (path for path in sequence.source.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    if sequence.footage.is_dir():
+        images = (path for path in sequence.footage.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
         if not (files := sorted(images, key=natural_key)):
-            raise InputError(f"{sequence.source} has no images in it")
+            raise InputError(f"{sequence.footage} has no images in it")
         return files
     scratch.mkdir(parents=True)
     files = []
-    with closing(open_source(sequence.source)) as video:
+    with closing(open_source(sequence.footage)) as video:
         for frame in video.frames():
             files.append(scratch / f"{frame.number}.jpg")
             if (frame.number - 1) % every == 0:

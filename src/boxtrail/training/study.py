@@ -3,20 +3,21 @@
 import logging
 import zlib
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.eval.report import Report
-from boxtrail.export.isolation import require_export_extra
+from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.files import check_outputs
 from boxtrail.names import ClassNames
 from boxtrail.runtime.detector import check_fraction
 from boxtrail.runtime.models import model_path
-from boxtrail.scenes.clips import camera_of, write_clip
 from boxtrail.trackers.tracker import Tracker
 from boxtrail.training import dataset, train
 from boxtrail.training.dataset import DATA_FILE, HELD_OUT_SEEDS, Choices, Generated
+from boxtrail.training.fitting import require_device
 from boxtrail.training.recipe import Recipe
 from boxtrail.training.splits import stratified_split
 from boxtrail.training.study_report import study_report
@@ -77,6 +78,8 @@ class Study:
         for recipe in self.recipes:
             if recipe.start and model_path(recipe.start).resolve().parent.parent == self._runs.resolve():
                 raise InputError(f"{recipe.start} is a result of this study; choose another --out")
+        if self.device != "cpu":
+            run_isolated(partial(require_device, self.device), "the study")
 
     @property
     def _runs(self) -> Path:
@@ -86,7 +89,7 @@ class Study:
         learnt, unseen, names = self._read_videos(scratch)
         trial = Trial(unseen, *dataset.choose_classes(self.choices.classes, names))
         if not any(
-            len(dataset.renumbered(image, trial.numbers).classes)
+            len(dataset.without_crowds(image, trial.numbers).classes)
             for video in unseen
             for image in video.frames.values()
         ):
@@ -137,11 +140,10 @@ class Study:
         for tracker in self.trackers:
             if _name_of(tracker) not in run["rows"]:
                 run["rows"][_name_of(tracker)] = {
+                    **trial.score_tracker(model, tracker, self.min_score),
+                    **run["detector"],
                     "model": recipe.size or recipe.model,
                     "lr": recipe.lr,
-                    "tracker": tracker,
-                    **run["detector"],
-                    **trial.score_tracker(model, tracker, self.min_score),
                     "file": str(model.relative_to(self.folder)),
                 }
                 train.write_state(self.folder / _STATE, state)
@@ -149,8 +151,7 @@ class Study:
 
 def held_out_clips(folder: Path, count: int) -> list[Video]:
     """Generated clips whose seeds no dataset can have."""
-    for seed in range(HELD_OUT_SEEDS, HELD_OUT_SEEDS + count):
-        write_clip(folder / camera_of(seed) / f"clip-{seed}", seed)
+    dataset.write_clips(folder, range(HELD_OUT_SEEDS, HELD_OUT_SEEDS + count))
     return read_videos(folder, folder)[0]
 
 

@@ -9,9 +9,11 @@ from boxtrail.eval.report import Column, Plot, Report, Row, Table
 def study_report(rows: list[Row], clips: int, min_score: float, failures: list[str]) -> Report:
     rows = sorted(rows, key=lambda row: (row["six_case_iou_without_case_1"], row["hota"]), reverse=True)
     columns = [
-        Column("model", "model"),
-        Column("lr", "rate", digits=4),
-        Column("tracker", "tracker"),
+        Column("model", "model", is_path=True),
+        Column("lr", "rate", digits=None),
+        Column("tracker", "tracker", is_path=True),
+        Column("input", "input"),
+        Column("precision", "precision"),
         Column("map50", "mAP50", digits=3),
         Column("map50_95", "mAP50-95", digits=3),
         Column("six_case_iou", "six-case IoU"),

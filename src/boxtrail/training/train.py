@@ -16,7 +16,7 @@ from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.files import atomic_path, check_outputs, reporting_write_errors
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import read_upright
-from boxtrail.formats.labels import Dataset, LabelledImage
+from boxtrail.formats.labels import Dataset, LabelledImage, NoDatasetError
 from boxtrail.host import usable_cores
 from boxtrail.runtime.exporting import export_checked
 from boxtrail.runtime.models import model_path
@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 
 ONNX = "best.onnx"
 _STATE = "training.json"
-_LOG = "training.log"
-_FILES = (ONNX, *RESULTS.values(), CHECKPOINT, _LOG, _STATE)
+_LOG = "training.log"  # only ever added to
+_FILES = (ONNX, *RESULTS.values(), CHECKPOINT, _STATE)
 _CHECK_IMAGES = 8
 
 
@@ -53,8 +53,7 @@ def train(
     check_outputs(outputs, inputs=given, overwrite=overwrite or resumes or _holds_no_work(folder, state))
     start = model_path(recipe.start).absolute() if recipe.start else None
     if not resumes:
-        clear_run(folder)
-        write_state(folder / _STATE, state := {"asked": asked})
+        state = {"asked": asked}
 
     if "scores" not in state:
         threads = os.environ.get("OMP_NUM_THREADS", "")
@@ -66,12 +65,21 @@ def train(
             folder.absolute(),
             device=device,
             threads=int(threads) if threads.isdecimal() else usable_cores(),
+            # Not before: wrong weights or a missing GPU must not cost the model that --overwrite replaces.
+            begin=None if resumes else partial(_begin, folder.absolute(), state),
         )
+        with reporting_write_errors(folder):
+            folder.mkdir(parents=True, exist_ok=True)
         state["scores"] = run_isolated(task, "training", log=folder / _LOG)
         write_state(folder / _STATE, state)
     (folder / CHECKPOINT).unlink(missing_ok=True)
     _export(folder, sides["val"], recipe)
     return Trained(folder / ONNX, **state["scores"])
+
+
+def _begin(folder: Path, state: dict[str, Any]) -> None:
+    clear_run(folder)
+    write_state(folder / _STATE, state)
 
 
 def check_device(device: str) -> None:
@@ -87,7 +95,10 @@ def clear_run(folder: Path) -> None:
 
 
 def _read_sides(data: Path) -> dict[str, Dataset]:
-    sides = {side: read_dataset(data.absolute(), split=side) for side in ("train", "val")}
+    try:
+        sides = {side: read_dataset(data.absolute(), split=side) for side in ("train", "val")}
+    except NoDatasetError as error:
+        raise InputError(f"{error}; boxtrail dataset makes one for training") from error
     names = sides["train"].names
     for side, dataset in sides.items():
         if not any(len(image.classes) for image in dataset.images):

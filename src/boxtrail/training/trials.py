@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from boxtrail.eval.class_names import new_numbers
 from boxtrail.eval.detection import evaluate_detector
 from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.runs import describe_run
 from boxtrail.eval.tracking import combine, score_tracks
 from boxtrail.formats.labels import Dataset
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
 from boxtrail.runtime.run import track
-from boxtrail.training.dataset import renumbered
+from boxtrail.training.dataset import without_crowds
 from boxtrail.training.videos import Video
 
 
@@ -24,7 +24,9 @@ class Trial:
     names: list[str]  # of the model's classes
 
     def score_detector(self, model: Path) -> dict[str, float]:
-        images = [renumbered(image, self.numbers) for video in self.videos for image in video.frames.values()]
+        images = [
+            without_crowds(image, self.numbers) for video in self.videos for image in video.frames.values()
+        ]
         scores = evaluate_detector(
             Dataset(images, ClassNames(enumerate(self.names)), "MOT", "test"), model
         ).scores
@@ -34,10 +36,9 @@ class Trial:
         """`min_score` filters the tracks for the six-case IoU alone."""
         every, confident, summaries = [], [], []
         for video in self.videos:
-            assert video.sequence and video.sequence.source and video.truth
-            source = video.sequence.source
-            frame_rate = video.sequence.info.frame_rate if source.is_dir() else None
-            with track(source, model, tracker=tracker, frame_rate=frame_rate) as run:
+            assert video.sequence and video.truth
+            sequence = video.sequence
+            with track(sequence.footage, model, tracker=tracker, frame_rate=sequence.frame_rate) as run:
                 tracks = BoxTable.stack(((result.frame, result.tracks) for result in run), ClassNames())
             summaries.append(summary := run.summary())
             truth = self._in_model_classes(video.truth)
@@ -45,15 +46,12 @@ class Trial:
             confident.append(score_tracks(truth, tracks[tracks.scores >= min_score], summary.frames))
         identity, six_case = combine(every).summary(), combine(confident).summary()
         return {
+            **describe_run(str(model), tracker, summaries),
             **{key: six_case[key] for key in ("six_case_iou", "six_case_iou_without_case_1")},
             **{key: identity[key] for key in ("hota", "mota", "idf1")},
-            "fps": sum(part.frames for part in summaries) / sum(part.seconds for part in summaries),
-            **{key: getattr(summaries[0], key) for key in ("engine", "precision", "input_shape")},
         }
 
     def _in_model_classes(self, truth: GroundTruth) -> GroundTruth:
-        classes = np.array(
-            [self.numbers.get(old, NO_CLASS) for old in truth.table.classes.tolist()], np.int64
-        )
+        classes = new_numbers(truth.table.classes, self.numbers)
         table = replace(truth.table, classes=classes)
         return replace(truth, table=table, counted=truth.counted & (classes != NO_CLASS))

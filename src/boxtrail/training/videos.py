@@ -23,6 +23,7 @@ from boxtrail.training.footage import frame_files, labelled_sequences
 logger = logging.getLogger(__name__)
 
 _ROUNDING = 1e-6  # pixels
+_SPLIT_FOLDER = re.compile(r"(train|val|test)(ing|id|idation)?(20\d\d)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +54,25 @@ def read_videos(
             "the file names do not tell videos apart, so each image counts as a still of its own; "
             "if they are frames, give each video its own folder, or the validation score will be flattered"
         )
-        videos = [Video(image.path, {1: image}) for image in videos[0].frames.values()]
+        stills = defaultdict(list)
+        for image in videos[0].frames.values():
+            stills[image.path.with_name(_original_stem(image.path))].append(image)
+        videos = [Video(path, dict(enumerate(copies, 1))) for path, copies in stills.items()]
     return videos, dataset.names
 
 
 def _sort_into_videos(images: list[LabelledImage]) -> dict[Path, list[LabelledImage]]:
-    """`yard/0001.jpg` and `yard_0001.jpg` are both frames of `yard`."""
+    """`yard/0001.jpg` and `yard_0001.jpg` are both frames of `yard`, in `train/` or in `val/`."""
     frames = defaultdict(list)
     for image in sorted(images, key=lambda image: (image.path.parent, natural_key(image.path))):
-        # Roboflow appends the old extension and a hash to each name.
-        stem = re.sub(r"_[a-z]+\.rf\.\w+$", "", image.path.stem)
-        frames[image.path.parent / stem.rstrip("0123456789").rstrip("_-. ")].append(image)
+        folder = Path(*(part for part in image.path.parent.parts if not _SPLIT_FOLDER.fullmatch(part)))
+        frames[folder / _original_stem(image.path).rstrip("0123456789").rstrip("_-. ")].append(image)
     return frames
+
+
+def _original_stem(image: Path) -> str:
+    """Roboflow appends the old extension and a hash to an image's name, and another hash to each copy's."""
+    return re.sub(r"(?<=.)_[a-zA-Z]+\.rf\.\w+$", "", image.stem)
 
 
 def _read_sequences(

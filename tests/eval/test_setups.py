@@ -1,6 +1,6 @@
 from planted import SIDE, planted_model, raw_output
 
-from boxtrail.eval.runs import plan_setups
+from boxtrail.eval.setups import Grid
 
 
 def test_a_dynamic_model_takes_the_shape_of_a_static_one_beside_it(tmp_path, coco_weights):
@@ -8,7 +8,7 @@ def test_a_dynamic_model_takes_the_shape_of_a_static_one_beside_it(tmp_path, coc
     planted_model(static, raw_output(2))
 
     def sizes(*models):
-        return [setup.imgsz for setup in plan_setups(map(str, models), [None], ["auto"], ["bytetrack"])]
+        return [setup.imgsz for setup in Grid([*map(str, models)]).setups()]
 
     assert sizes(dynamic) == [None]
     assert sizes(dynamic, static) == [f"{SIDE}x{SIDE}"] * 2

@@ -1,0 +1,62 @@
+"""Pairing the classes of labels with those of a model, for tracks and detections alike."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from boxtrail.formats.tables import NO_CLASS
+from boxtrail.names import ClassNames, Selection
+
+if TYPE_CHECKING:
+    from boxtrail.boxes import Detections
+    from boxtrail.formats.labels import LabelledImage
+
+_VOC_SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
+_NAMES_LISTED = 6
+
+Boxes = TypeVar("Boxes", "Detections", "LabelledImage")
+
+
+def are_named(names: ClassNames) -> bool:
+    return any(name != str(number) for number, name in names.items())
+
+
+def spelling(name: str) -> str:
+    """The same for `Traffic_Light` and `traffic light`, and for an accent however it is encoded."""
+    letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
+    return _VOC_SPELLINGS.get(letters, letters)
+
+
+def pair_by_name(labelled: ClassNames, predicted: ClassNames, selection: Selection) -> dict[int, int]:
+    """From each labelled class to the one that `selection`, a choice among `predicted`, reports it as."""
+    known = [(predicted[number], label) for number, label in selection.labels.items()]
+    known += [(name, label) for label, name in selection.names.items()]
+    # An exact name wins even if it was not chosen: a model of letters has both "A" and "a".
+    exact = dict.fromkeys(predicted.values(), NO_CLASS) | dict(known)
+    loose = {spelling(name): label for name, label in known}
+    labels = {
+        number: exact.get(name, loose.get(spelling(name), NO_CLASS)) for number, name in labelled.items()
+    }
+    return {number: label for number, label in labels.items() if label != NO_CLASS}
+
+
+def new_numbers(classes: np.ndarray, numbers: Mapping[int, int]) -> np.ndarray:
+    """NO_CLASS for those that `numbers` lacks."""
+    distinct, places = np.unique(classes, return_inverse=True)
+    return np.array([numbers.get(number, NO_CLASS) for number in distinct.tolist()], np.int64)[places]
+
+
+def renumbered(boxes: Boxes, numbers: Mapping[int, int]) -> Boxes:
+    """Only the boxes whose class has a new number."""
+    classes = new_numbers(boxes.classes, numbers)
+    return replace(boxes, classes=classes)[classes != NO_CLASS]
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(names[:_NAMES_LISTED]) + more
