@@ -7,12 +7,15 @@ from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
 
 if TYPE_CHECKING:
     from boxtrail.boxes import Detections, Tracks
+    from boxtrail.runtime.counting import count
     from boxtrail.runtime.detector import Detector
     from boxtrail.runtime.run import Result, track
+    from boxtrail.trackers.counter import Counter
     from boxtrail.trackers.tracker import Tracker
 
 __all__ = [
     "BoxtrailError",
+    "Counter",
     "DamagedSourceError",
     "Detections",
     "Detector",
@@ -20,16 +23,19 @@ __all__ = [
     "Result",
     "Tracker",
     "Tracks",
+    "count",
     "track",
 ]
 
 # Imported on first use, so that `boxtrail --help` does not wait for Numba and OpenCV.
 _HOMES = {
+    "Counter": "trackers.counter",
     "Detections": "boxes",
     "Detector": "runtime.detector",
     "Result": "runtime.run",
     "Tracker": "trackers.tracker",
     "Tracks": "boxes",
+    "count": "runtime.counting",
     "track": "runtime.run",
 }
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from boxtrail.cli import bench, console, dataset, demo, doctor, eval, export, study, track, train
+from boxtrail.cli import bench, console, count, dataset, demo, doctor, eval, export, study, track, train
 from boxtrail.errors import BoxtrailError
 
 INTERRUPTED = 130
@@ -14,6 +14,7 @@ INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(demo.demo)
 app.command("track")(track.track)
+app.command("count")(count.count)
 app.command("eval")(eval.evaluate)
 app.command("bench")(bench.bench)
 app.command("dataset")(dataset.dataset)

@@ -1,49 +1,76 @@
-"""Boxes, labels and trails on a frame."""
+"""Boxes, labels, trails, lines and zones on a frame."""
 
 import colorsys
 from collections import deque
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from boxtrail.runtime.result import Result
+from boxtrail.trackers.counter import Counts
+from boxtrail.trackers.regions import Plan
+
+if TYPE_CHECKING:
+    from boxtrail.runtime.result import Result
 
 TRAIL_SECONDS = 1.5
+FONT = cv2.FONT_HERSHEY_SIMPLEX
+INK = (0, 0, 0)
 _GOLDEN_RATIO = 0.618033988749895  # steps of it keep neighbouring ids far apart in hue
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
-_INK = (0, 0, 0)
+_COUNTED, _IGNORED = (255, 255, 255), (160, 160, 160)
+_SHOWN_OF_ZONE = ("occupancy", "entries", "exits")
+
+Colour = tuple[int, ...]
 
 
-def colour_of(track_id: int) -> tuple[int, ...]:
+def colour_of(track_id: int) -> Colour:
     red, green, blue = colorsys.hsv_to_rgb(track_id * _GOLDEN_RATIO % 1, 0.7, 1.0)
     return tuple(round(255 * channel) for channel in (blue, green, red))
 
 
+def thickness_for(image: np.ndarray) -> int:
+    return max(1, round(max(image.shape[:2]) / 500))
+
+
+def text_scale_for(image: np.ndarray) -> float:
+    return max(0.35, max(image.shape[:2]) / 2000)
+
+
+def whole_pixels(coordinates: np.ndarray) -> np.ndarray:
+    return np.rint(coordinates.clip(-(2**21), 2**21)).astype(np.int32)
+
+
 class Painter:
-    """Give it every frame in order, since it remembers the trails."""
+    """Give it frames in order, since it remembers the trails. The image may be a scaled copy of the frame."""
 
     def __init__(self) -> None:
-        self._trails: dict[int, deque[tuple[float, tuple[int, int]]]] = {}
+        self._trails: dict[int, deque[tuple[float, float, float]]] = {}  # time, x and y in the frame
 
-    def paint(self, image: np.ndarray, result: Result) -> None:
+    def paint(self, image: np.ndarray, result: "Result") -> None:
         self._forget(result.time - TRAIL_SECONDS)
-        tracks = result.tracks
-        thickness = max(1, round(max(image.shape[:2]) / 500))
-        boxes = np.rint(tracks.xyxy.clip(-(2**15), 2**15)).astype(int).tolist()
+        tracks, thickness = result.tracks, thickness_for(image)
+        counted = getattr(result, "counted", None)
+        plan = counted.counter.plan if counted else Plan()
+        scale = np.divide(image.shape[1::-1], result.shape[::-1])
+        boxes = whole_pixels(tracks.xyxy.reshape(-1, 2) * scale).reshape(-1, 4).tolist()
         labels = []
-        for id_, (x1, y1, x2, y2), label in zip(
-            tracks.ids.tolist(), boxes, tracks.classes.tolist(), strict=True
+        for id_, (x1, y1, x2, y2), anchor, label in zip(
+            tracks.ids.tolist(),
+            boxes,
+            plan.anchors(tracks.xyxy).tolist(),
+            tracks.classes.tolist(),
+            strict=True,
         ):
             colour = colour_of(id_)
             trail = self._trails.setdefault(id_, deque())
-            trail.append((result.time, ((x1 + x2) // 2, y2)))
-            cv2.polylines(
-                image, [np.array([point for _, point in trail], np.int32)], False, colour, thickness
-            )
+            if not trail or trail[-1][0] != result.time:
+                trail.append((result.time, *anchor))
+            cv2.polylines(image, [whole_pixels(np.array(trail)[:, 1:] * scale)], False, colour, thickness)
             cv2.rectangle(image, (x1, y1), (x2, y2), colour, thickness)
             labels.append((f"{id_} {result.names[label]}", x1, y1, colour))
         for text, x, y, colour in labels:  # last, so that no line crosses them
-            _label(image, text, x, y, colour)
+            _label(image, text, x, y, colour, text_scale_for(image))
+        draw_regions(image, plan, counted.counts if counted else {}, scale)
 
     def _forget(self, before: float) -> None:
         for id_, trail in list(self._trails.items()):
@@ -53,10 +80,28 @@ class Painter:
                 del self._trails[id_]
 
 
-def _label(image: np.ndarray, text: str, x: int, y: int, colour: tuple[int, ...]) -> None:
-    scale = max(0.35, max(image.shape[:2]) / 2000)
-    (width, height), descent = cv2.getTextSize(text, _FONT, scale, 1)
+def draw_regions(image: np.ndarray, plan: Plan, counts: Counts, scale: np.ndarray | float = 1.0) -> None:
+    """Each is named where it lies. The totals are listed in a corner, where none can cover another."""
+    thickness, size = thickness_for(image), text_scale_for(image)
+    for region in (*plan.ignored, *plan.regions):
+        corners = whole_pixels(region.corners * scale)
+        colour = _IGNORED if region in plan.ignored else _COUNTED
+        cv2.polylines(image, [corners], not region.is_line, INK, thickness + 2, cv2.LINE_AA)
+        cv2.polylines(image, [corners], not region.is_line, colour, thickness, cv2.LINE_AA)
+        x, y = min(corners.tolist(), key=lambda corner: corner[::-1])
+        _label(image, region.name, x, y, colour, size)
+    bottom = image.shape[0]
+    for name, figures in reversed(counts.items()):
+        keys = _SHOWN_OF_ZONE if "occupancy" in figures else figures
+        text = f"{name}: {', '.join(f'{key} {figures[key]}' for key in keys)}"
+        bottom = _label(image, text, 0, bottom, _COUNTED, 1.3 * size)
+
+
+def _label(image: np.ndarray, text: str, x: int, y: int, colour: Colour, size: float) -> int:
+    """Above and to the right of the point, as far as the image allows. Returns its top."""
+    (width, height), descent = cv2.getTextSize(text, FONT, size, 1)
     x = max(0, min(x, image.shape[1] - width - 2))
-    top = max(0, y - height - descent - 1)
+    top = max(0, min(y, image.shape[0]) - height - descent - 1)
     cv2.rectangle(image, (x, top), (x + width + 2, top + height + descent + 1), colour, cv2.FILLED)
-    cv2.putText(image, text, (x + 1, top + height + 1), _FONT, scale, _INK, 1, cv2.LINE_AA)
+    cv2.putText(image, text, (x + 1, top + height + 1), FONT, size, INK, 1, cv2.LINE_AA)
+    return top

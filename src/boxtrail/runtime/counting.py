@@ -1,0 +1,144 @@
+"""Counting a source while it is tracked, or a file of tracks afterwards."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from boxtrail import defaults
+from boxtrail.boxes import Detections
+from boxtrail.errors import InputError
+from boxtrail.formats.sequences import read_sequence_info
+from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
+from boxtrail.names import ClassChoice, ClassNames, select_classes
+from boxtrail.trackers.counter import Counted, Counter
+from boxtrail.trackers.crossings import outside, pack
+from boxtrail.trackers.regions import ANCHOR, MARGIN, Plan, Regions
+
+if TYPE_CHECKING:  # `count` needs neither the detector nor the decoder
+    from boxtrail.runtime.left_out import LeftOut
+    from boxtrail.runtime.letterbox import Shape
+    from boxtrail.runtime.result import Result
+
+log = logging.getLogger(__name__)
+
+
+class Counting:
+    """All that one source needs for it."""
+
+    def __init__(
+        self, plan: Plan, source: str, shape: "Shape", names: ClassNames, left_out: "LeftOut"
+    ) -> None:
+        self.counter = Counter.of(plan, names)
+        self._left_out = left_out
+        self._ignored = pack(plan.ignored)
+        _warn_if_astray(plan, source, (0, 0, shape[1], shape[0]))
+
+    def screen(self, detections: Detections) -> Detections:
+        plan = self.counter.plan
+        return (
+            detections[outside(detections.xyxy, plan.anchor, self._ignored)] if plan.ignored else detections
+        )
+
+    def add(self, result: "Result") -> None:
+        result.counted = self.counter.update(result.tracks, result.time, result.frame)
+        self._left_out.watch(result.picture)
+
+    def finish(self) -> None:
+        self.counter.finish()
+
+    def describe(self) -> Iterator[str]:
+        yield from describe(self.counter)
+        if hint := self._left_out.hint():
+            yield hint
+
+
+def describe(counter: Counter) -> Iterator[str]:
+    """The totals, as lines for a summary."""
+    counts, by_class = counter.counts, counter.counts_by_class
+    for name, ways in by_class.items():
+        figures = counts[name]
+        line = f"{name}: " + ", ".join(f"{way} {figures[way]}{_split(split)}" for way, split in ways.items())
+        if "visits" in figures:
+            line += f"; {figures['occupancy']} inside at the end, {figures['peak']} at most"
+            line += f"; {figures['visits']} visits of {figures['mean_dwell']:.1f} s on average"
+        yield line
+    if counter.short_tracks:
+        yield f"--min-duration dropped {counter.short_tracks} of the tracks."
+
+
+def _split(by_class: dict[str, int]) -> str:
+    if not by_class.keys() - {"unknown"}:
+        return ""
+    return f" ({', '.join(f'{name} {count}' for name, count in by_class.items())})"
+
+
+def _warn_if_astray(plan: Plan, source: str, extent: tuple[float, ...]) -> None:
+    for region in (*plan.regions, *plan.ignored):
+        low, high = region.corners.min(axis=0), region.corners.max(axis=0)
+        if (high <= 1).all() and (low >= 0).all():
+            log.warning(
+                "%s lies within one pixel: coordinates are pixels, not shares of the frame", region.name
+            )
+        elif (low > extent[2:]).any() or (high < extent[:2]).any():
+            log.warning("%s lies outside the %gx%g frame of %s", region.name, *extent[2:], source)
+
+
+def count(
+    tracks: str | Path,
+    lines: Regions = (),
+    zones: Regions = (),
+    *,
+    ignore: Regions = (),
+    anchor: str = ANCHOR,
+    margin: float = MARGIN,
+    min_duration: float = 0.0,
+    classes: ClassChoice = None,
+    frame_rate: float | None = None,
+) -> Counted:
+    """Count a saved file of tracks. `frame_rate` times a file that has no times."""
+    plan = Plan.read(lines, zones, ignore, anchor, margin, min_duration)
+    return count_table(read_tracks(Path(tracks), plan, classes), plan, frame_rate)
+
+
+def read_tracks(path: Path, plan: Plan, classes: ClassChoice) -> BoxTable:
+    """The rows to count."""
+    table = read_boxes(path)
+    table.require_ids()
+    if table.scores.any():  # ground truth marks the rows to ignore with a score of 0
+        table = table if table.scores.all() else table[table.scores != 0]
+    if plan.ignored:
+        table = table[outside(table.xyxy, plan.anchor, pack(plan.ignored))]
+    return table if classes is None or not len(table) else _of_classes(table, classes)
+
+
+def count_table(table: BoxTable, plan: Plan, frame_rate: float | None) -> Counted:
+    if table.times and frame_rate is not None:
+        raise InputError(f"{table.path} has its own times; --frame-rate is for a file without them")
+    if not table.times and frame_rate is None:
+        frame_rate = read_sequence_info(table.path).frame_rate if table.path else None
+        if frame_rate is None and len(table):
+            log.info("%s has no times; taking --frame-rate %g", table.path, defaults.FRAME_RATE)
+    _warn_if_astray(plan, str(table.path), (-np.inf, -np.inf, np.inf, np.inf))
+    return Counter.of(plan, table.names, defaults.FRAME_RATE if frame_rate is None else frame_rate).replay(
+        table
+    )
+
+
+def _of_classes(table: BoxTable, classes: ClassChoice) -> BoxTable:
+    """Whole tracks, by the class that each has most often."""
+    numbers, columns = np.unique(table.classes, return_inverse=True)
+    if (numbers == NO_CLASS).all():
+        raise InputError(f"{table.path} has no classes to choose among; save tracks as .csv or .jsonl")
+    selection = select_classes(classes, {number: table.names[number] for number in numbers.tolist()})
+    labels = np.array([selection.labels.get(number, number) for number in numbers.tolist()])
+    columns = numbers.searchsorted(labels)[columns]
+    tracks = np.unique(table.ids, return_inverse=True)[1]
+    pairs, votes = np.unique(tracks * len(numbers) + columns, return_counts=True)
+    pairs = pairs[np.lexsort((-votes, pairs // len(numbers)))]
+    leaders = pairs[np.unique(pairs // len(numbers), return_index=True)[1]] % len(numbers)
+    settled = numbers[leaders][tracks]
+    return replace(table, classes=settled, names=selection.names)[np.isin(settled, list(selection.names))]

@@ -1,0 +1,85 @@
+"""Strong detections of the classes that `--classes` left out: a car taken for a truck lowers a count."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from boxtrail import defaults
+from boxtrail.formats.tables import BoxTable
+from boxtrail.host import usable_cores
+from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
+from boxtrail.runtime.decoding import find_candidates
+from boxtrail.runtime.detector import MAX_DETECTIONS, Detector, letterboxed
+from boxtrail.runtime.letterbox import Letterbox
+from boxtrail.runtime.nms import suppress
+from boxtrail.runtime.pictures import Picture
+
+STRONG = 0.5
+_MOST_SAMPLES = 24
+_CLASSES_LISTED = 5
+
+
+class LeftOut(Protocol):
+    def watch(self, picture: Picture) -> None:
+        """Call it for every frame."""
+
+    def hint(self) -> str | None: ...
+
+
+class RecordedLeftOut:
+    def __init__(self, table: BoxTable, selection: Selection, names: Mapping[int, str]) -> None:
+        is_left_out = (table.scores >= STRONG) & ~np.isin(table.classes.clip(0), list(selection.labels))
+        self._hint = _hint(Counter(table.classes[is_left_out].tolist()), names, "the file")
+
+    def watch(self, picture: Picture) -> None:
+        """The file has it all."""
+
+    def hint(self) -> str | None:
+        return self._hint
+
+
+class SampledLeftOut:
+    """A run computes only the chosen classes. So this keeps a few frames, and looks at them afterwards."""
+
+    def __init__(self, detector: Detector, classes: ClassChoice, letterbox: Letterbox) -> None:
+        self._detector, self._letterbox = detector, letterbox
+        names = detector.model.names
+        self._others = names.keys() - select_classes(classes, names).labels.keys()
+        self._samples: list[np.ndarray] = []
+        self._frames, self._stride = 0, 1
+
+    def watch(self, picture: Picture) -> None:
+        if self._others and self._frames % self._stride == 0:
+            if len(self._samples) == _MOST_SAMPLES:  # they stay evenly spread over a run of any length
+                self._samples, self._stride = self._samples[::2], 2 * self._stride
+            self._samples.append(letterboxed(picture, self._letterbox))
+        self._frames += 1
+
+    def hint(self) -> str | None:
+        if not self._samples:
+            return None
+        model = self._detector.model
+        (session,) = self._detector.engine.open(self._letterbox.input_shape, 1, usable_cores())
+        classes = np.array(sorted(model.names), np.int64)
+        found: Counter[int] = Counter()
+        for pixels in self._samples:
+            session.pixels[:] = pixels
+            xyxy, scores, labels = find_candidates(
+                session.infer(), model.layout, classes, classes, STRONG, False
+            )
+            kept = suppress(xyxy, scores, labels, defaults.NMS_IOU, True, False, STRONG, MAX_DETECTIONS)
+            found.update(label for label in labels[kept].tolist() if label in self._others)
+        return _hint(found, model.names, f"a sample of {len(self._samples)} frames")
+
+
+def _hint(found: Counter[int], names: Mapping[int, str], place: str) -> str | None:
+    if not found:
+        return None
+    known = ClassNames(names)
+    listed = ", ".join(f"{known[label]} {count}" for label, count in found.most_common(_CLASSES_LISTED))
+    return (
+        f"--classes left out strong detections in {place}: {listed}. "
+        "To count two classes as one, merge them, as in --classes vehicle=car+truck."
+    )

@@ -1,0 +1,58 @@
+"""Events and objects as CSV or JSON Lines. docs/counting.md lists the fields."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from boxtrail.formats.writers import csv_cell
+from boxtrail.trackers.counter import Counter, Event, TrackedObject
+
+RECORD_SUFFIXES = (".csv", ".jsonl")
+EVENT_FIELDS = ("frame", "time", "id", "class", "name", "direction", "dwell")
+_OBJECT_FIELDS = (
+    *("id", "class", "first_frame", "last_frame", "first_time", "last_time"),
+    *("first_x", "first_y", "last_x", "last_y", "frames"),
+)
+
+Row = tuple[Any, ...]
+
+
+def event_row(event: Event, counter: Counter) -> Row:
+    dwell = None if event.dwell is None else round(event.dwell, 6)
+    return (
+        event.frame,
+        event.time,
+        event.id,
+        counter.names[event.class_id],
+        event.name,
+        event.direction,
+        dwell,
+    )
+
+
+def object_fields(counter: Counter) -> tuple[str, ...]:
+    return *_OBJECT_FIELDS, *(f"dwell_{name}" for name in counter.plan.zone_names)
+
+
+def object_row(seen: TrackedObject, counter: Counter) -> Row:
+    return (
+        *(seen.id, counter.names[seen.class_id], seen.first_frame, seen.last_frame),
+        *(seen.first_time, seen.last_time),
+        *(round(value, 2) for value in (seen.first_x, seen.first_y, seen.last_x, seen.last_y)),
+        seen.frames,
+        *(round(seen.dwell[name], 6) if name in seen.dwell else None for name in counter.plan.zone_names),
+    )
+
+
+def header(suffix: str, fields: Iterable[str]) -> str:
+    return lines(suffix, (), [tuple(fields)]) if suffix == ".csv" else ""
+
+
+def lines(suffix: str, fields: tuple[str, ...], rows: Iterable[Row]) -> str:
+    if suffix == ".csv":
+        return "".join(",".join(map(_cell, row)) + "\n" for row in rows)
+    return "".join(json.dumps(dict(zip(fields, row, strict=True))) + "\n" for row in rows)
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else csv_cell(value) if isinstance(value, str) else str(value)
