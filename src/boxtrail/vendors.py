@@ -15,10 +15,19 @@ _NO_REPORTING = {
     "YOLO_AUTOINSTALL": "false",
     "YOLO_OFFLINE": "1",
 }
-_EXTRAS = {"onnxruntime": "onnxruntime", "onnxslim": "export", "torch": "export", "ultralytics": "export"}
+_EXTRAS = {
+    "cuda.bindings": "cuda",
+    "onnxruntime": "onnxruntime",
+    "onnxslim": "export",
+    "tensorrt": "tensorrt",
+    "torch": "export",
+    "ultralytics": "export",
+}
 _PUBLISHED_AS = {
+    "cuda.bindings": ("cuda-bindings", "cuda-python"),
     "cv2": ("opencv-python-headless", "opencv-python", "opencv-contrib-python"),
     "onnxruntime": ("onnxruntime", "onnxruntime-gpu"),
+    "tensorrt": ("tensorrt", "tensorrt-cu13", "tensorrt-cu12"),
     "ultralytics": ("ultralytics-opencv-headless", "ultralytics"),
 }
 
@@ -29,7 +38,8 @@ def switch_off_reporting() -> None:
 
 
 def is_installed(package: str) -> bool:
-    return find_spec(package) is not None
+    parent = package.rpartition(".")[0]
+    return (not parent or is_installed(parent)) and find_spec(package) is not None
 
 
 def builds(package: str) -> dict[str, str]:

@@ -40,6 +40,10 @@ def test_verdicts(expected, actual, precision, verdict):
     assert compare([expected], [actual], Layout.RAW, precision).verdict == verdict
 
 
+def reference(engine):
+    return ENGINES["openvino"](engine.model, "fp32")
+
+
 @pytest.fixture
 def engine_giving(tmp_path, monkeypatch):
     """An engine that finds its box with one score, for a model that has another. It counts its uses."""
@@ -63,28 +67,28 @@ def engine_giving(tmp_path, monkeypatch):
 
 def test_an_engine_that_agrees_is_checked_once_for_each_model(engine_giving):
     engine = engine_giving(0.75, 0.75)
-    assert checked_engine(engine, PIXELS, may_fall_back=False) is engine
-    assert checked_engine(engine, PIXELS + 1, may_fall_back=False) is engine
+    assert checked_engine([engine], PIXELS) is engine
+    assert checked_engine([engine], PIXELS + 1) is engine
     assert engine.uses == 1
     with pytest.raises(BoxtrailError, match="disagrees"):
-        checked_engine(engine_giving(0.75, 0.5), PIXELS, may_fall_back=False)
+        checked_engine([engine_giving(0.75, 0.5)], PIXELS)
 
 
 def test_an_engine_that_disagrees_is_replaced_or_refused_on_every_run(engine_giving, caplog):
     engine = engine_giving(0.75, 0.5)
     for _ in range(2):
-        replacement = checked_engine(engine, PIXELS, may_fall_back=True)
+        replacement = checked_engine([engine, reference(engine)], PIXELS)
         assert (replacement.name, replacement.precision) == ("openvino", "fp32")
-    assert caplog.text.count("using fp32") == 2
+    assert caplog.text.count("using openvino in fp32") == 2
     with pytest.raises(BoxtrailError, match="pass --engine openvino --precision fp32"):
-        checked_engine(engine, PIXELS, may_fall_back=False)
+        checked_engine([engine], PIXELS)
     assert engine.uses == 1
 
 
 def test_an_empty_frame_is_not_remembered_as_a_pass(engine_giving):
     engine = engine_giving(0.0, 0.0)
     for pixels in (PIXELS, PIXELS, PIXELS + 1):
-        assert checked_engine(engine, pixels, may_fall_back=False) is engine
+        assert checked_engine([engine], pixels) is engine
     assert engine.uses == 2
 
 
@@ -92,10 +96,10 @@ def test_an_empty_frame_is_not_remembered_as_a_pass(engine_giving):
 def test_auto_takes_int8_only_on_proof(engine_giving, score, precision):
     engine = engine_giving(score, score)
     engine.precision = "int8"
-    assert checked_engine(engine, PIXELS, may_fall_back=True).precision == precision
+    assert checked_engine([engine, reference(engine)], PIXELS).precision == precision
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_a_run(engine_giving, tmp_path):
     (tmp_path / "checks").touch()
     engine = engine_giving(0.75, 0.75)
-    assert checked_engine(engine, PIXELS, may_fall_back=False) is engine
+    assert checked_engine([engine], PIXELS) is engine

@@ -58,7 +58,7 @@ def test_channels_swapped_in_the_model_are_caught_and_nothing_is_written(
     out = tmp_path / "best.onnx"
     out.write_text("an earlier export")
     with pytest.raises(BoxtrailError, match="disagrees"):
-        export_checked(coco_weights, out, precision="fp16", frames=frames, overwrite=True)
+        export_checked(coco_weights, out, precision="fp16", source=frames, overwrite=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["an earlier export"]
 
 
@@ -95,7 +95,12 @@ def test_the_command_writes_a_static_model_with_its_names(cli, coco_weights, dat
         ("best.pt", "best.pt", {"overwrite": True}, "must end in .onnx"),
         ("taken.onnx", "new.onnx", {}, "already ONNX"),
         ("missing.pt", "new.onnx", {}, "there is no model"),
-        ("best.pt", "new.onnx", {"precision": "bf16"}, "fp32 or fp16"),
+        ("best.pt", "new.onnx", {"precision": "bf16"}, "fp32, fp16 or int8"),
+        ("best.pt", "new.onnx", {"precision": "int8"}, "pass --source"),
+        ("best.pt", "new.onnx", {"file_format": "tensorrt"}, "must end in .engine"),
+        ("best.pt", "new.engine", {"file_format": "tensorrt", "dynamic": True}, "one size"),
+        ("best.pt", "new.engine", {"file_format": "tensorrt", "device": "cpu"}, "pass --device cuda"),
+        ("best.pt", "new.tflite", {"file_format": "tflite"}, "onnx or tensorrt"),
         ("best.pt", "new.onnx", {"imgsz": "big"}, "--imgsz"),
     ],
 )

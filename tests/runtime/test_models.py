@@ -65,5 +65,5 @@ def test_without_the_export_extra_only_cached_weights_work(weights, exports, mon
 def test_what_is_no_model_is_refused_with_the_choices(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "video.mp4").touch()
-    with pytest.raises(InputError, match=r"pass a \.pt or \.onnx file, or one of yolov8n"):
+    with pytest.raises(InputError, match=r"pass a \.pt, \.onnx or \.engine file, or one of yolov8n"):
         resolve_model(name)

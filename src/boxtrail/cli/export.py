@@ -9,35 +9,55 @@ from typer import Argument, Option
 
 from boxtrail import defaults
 from boxtrail.cli import console, options
-from boxtrail.errors import InputError
 
 
 def export(
-    model: Annotated[str, Argument(help="A .pt file, or yolov8n to yolov8x.")],
-    out: Annotated[Path | None, Option(help="The file to write.", show_default="MODEL.onnx")] = None,
-    file_format: Annotated[str, Option("--format", help="onnx.")] = "onnx",
-    precision: Annotated[str, Option(help="fp32 or fp16.")] = "fp32",
-    imgsz: Annotated[str, Option(help="The input's side, or WIDTHxHEIGHT.")] = str(defaults.IMGSZ),
+    model: Annotated[str, Argument(help="A .pt file, or yolov8n to yolov8x. For tensorrt, also .onnx.")],
+    out: Annotated[
+        Path | None, Option(help="The file to write.", show_default="MODEL.onnx or MODEL.engine")
+    ] = None,
+    file_format: Annotated[str, Option("--format", help="onnx or tensorrt.")] = "onnx",
+    precision: Annotated[
+        str, Option(help="fp32, fp16 or int8. auto is fp32, or fp16 for tensorrt.")
+    ] = "auto",
+    device: Annotated[str, Option(help="The GPU that a tensorrt plan is for: cuda or cuda:N.")] = "auto",
+    imgsz: Annotated[
+        str | None, Option(help="The input's side, or WIDTHxHEIGHT.", show_default=str(defaults.IMGSZ))
+    ] = None,
     dynamic: Annotated[bool, Option("--dynamic", help="Accept any input size and batch.")] = False,
     source: Annotated[
-        str | None, Option(help="A video or images to check the export on.", show_default="two sample photos")
+        str | None,
+        Option(
+            help="A video or images to check the export on, and to calibrate int8 on.",
+            show_default="two sample photos",
+        ),
     ] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Export weights to ONNX, and check the result against them."""
-    from boxtrail.runtime.exporting import export_checked, sample_frames
+    """Export weights to ONNX or TensorRT, and check the result against them."""
+    from boxtrail.runtime.engines import choose_gpu
+    from boxtrail.runtime.exporting import SUFFIXES, export_checked
     from boxtrail.runtime.model_file import inspect_model
 
-    if file_format.lower() != "onnx":
-        raise InputError(f"there is no format {file_format!r}; use --format onnx")
-    precision = "fp32" if precision == "auto" else precision
-    out = out or Path(f"{Path(model).stem}{'-fp16' if precision == 'fp16' else ''}.onnx")
-    frames = None if source is None else sample_frames(source)
+    # Ultralytics calls a plan "engine".
+    file_format = "tensorrt" if file_format.lower() == "engine" else file_format.lower()
+    if precision == "auto":
+        precision = "fp16" if file_format == "tensorrt" else "fp32"
+    ending = ("" if precision == "fp32" else f"-{precision}") + SUFFIXES.get(file_format, "")
+    out = out or Path(Path(model).stem + ending)
     agreement = export_checked(
-        model, out, precision=precision, imgsz=imgsz, dynamic=dynamic, frames=frames, overwrite=overwrite
+        model,
+        out,
+        file_format=file_format,
+        device=device,
+        precision=precision,
+        imgsz=imgsz,
+        dynamic=dynamic,
+        source=source,
+        overwrite=overwrite,
     )
-    written = inspect_model(out)
+    written = inspect_model(out, choose_gpu(out, "auto", device) if file_format == "tensorrt" else None)
     size = "{1}x{0}".format(*written.shape) if written.shape else "any size"
     console.say(
         f"Wrote {out}: {precision}, {size}, {len(written.names)} classes, {out.stat().st_size / 1e6:.1f} MB"

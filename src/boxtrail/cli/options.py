@@ -4,15 +4,16 @@ from typing import Annotated
 
 from typer import Option
 
-MODEL_HELP = "A .pt or .onnx file, or yolov8n to yolov8x."
-ENGINE_HELP = "auto, openvino or onnxruntime."
-PRECISION_HELP = "auto, fp32, fp16 or bf16."
+MODEL_HELP = "A .pt, .onnx or .engine file, or yolov8n to yolov8x."
+ENGINE_HELP = "auto, openvino, onnxruntime, tensorrt or torch."
+PRECISION_HELP = "auto, fp32, fp16, bf16, or int8 for a file exported in it."
 IMGSZ_HELP = "The long side of the detector's input, or WIDTHxHEIGHT. Default: 256, or a static model's own."
+DEVICE_HELP = "cpu, cuda or cuda:N. auto is the CPU, unless the model or the engine needs a GPU."
 TRACKER_HELP = "trail, botsort, bytetrack, or a YAML file."
 
 Model = Annotated[str | None, Option("--model", help=MODEL_HELP, show_default="yolov8n")]
 Engine = Annotated[str, Option("--engine", help=ENGINE_HELP)]
-Device = Annotated[str, Option("--device", help="Where the detector runs: cpu.")]
+Device = Annotated[str, Option("--device", help=DEVICE_HELP)]
 Precision = Annotated[str, Option("--precision", help=PRECISION_HELP)]
 Imgsz = Annotated[str | None, Option("--imgsz", help=IMGSZ_HELP)]
 Classes = Annotated[

@@ -19,7 +19,7 @@ def to_fp16(fp32_model: bytes) -> bytes:
         for value in (*graph.input, *graph.value_info)
         if value.type.tensor_type.elem_type == TensorProto.FLOAT
     }
-    learned = _learned_tensors(graph)
+    learned = learned_tensors(graph)
     nodes: list[onnx.NodeProto] = []
     available = {value.name for value in graph.input} | set(constants) | {""}
 
@@ -65,7 +65,7 @@ def _half_name(name: str) -> str:
     return f"{name}_fp16"
 
 
-def _learned_tensors(graph: onnx.GraphProto) -> set[str]:
+def learned_tensors(graph: onnx.GraphProto) -> set[str]:
     """All up to the last convolutions with a bias. The one that sums a box's distribution has none."""
     learned: set[str] = set()
     for node in reversed(graph.node):

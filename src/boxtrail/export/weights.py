@@ -97,13 +97,21 @@ class Export:
 
 
 def export_and_predict(
-    weights: Path, shape: tuple[int, int], frames: Sequence[np.ndarray], *, dynamic: bool
+    weights: Path,
+    shape: tuple[int, int],
+    frames: Sequence[np.ndarray],
+    *,
+    dynamic: bool,
+    any_batch: bool = False,
 ) -> Export:
-    """The export, and what Ultralytics itself makes of the BGR `frames`, preprocessing included."""
+    """The export, and what Ultralytics itself makes of the BGR `frames`, preprocessing included.
+
+    `any_batch` gives a dynamic graph too, but predicts at the fixed shape.
+    """
     model = load_weights(weights)
     stride = int(model.model.stride.max())
     height, width = (math.ceil(side / stride) * stride for side in shape)
-    graph = _export(model, (height, width), dynamic=dynamic)
+    graph = _export(model, (height, width), dynamic=dynamic or any_batch)
     size = max(height, width) if dynamic else (height, width)
     settings = {"imgsz": size, "rect": dynamic, "conf": defaults.CONF, "iou": defaults.NMS_IOU}
     raw_outputs, detections = [], []

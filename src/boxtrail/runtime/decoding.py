@@ -46,6 +46,18 @@ def _final_candidates(
 
 
 @kernel
+def spread_best(best: np.ndarray, conf: np.float32, class_count: int) -> np.ndarray:
+    """The anchors above `conf` in the RAW layout, from a GPU's rows of cx, cy, w, h, score and class."""
+    anchors = np.nonzero((best[4] > conf) & (best[5] >= 0) & (best[5] < class_count))[0]
+    raw = np.zeros((4 + class_count, len(anchors)), np.float32)
+    for column, anchor in enumerate(anchors):
+        for row in range(4):
+            raw[row, column] = best[row, anchor]
+        raw[4 + int(best[5, anchor]), column] = best[4, anchor]
+    return raw
+
+
+@kernel
 def best_scores(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The maximum down the chosen rows, taken row by row so that it vectorises."""
     best = np.zeros(scores.shape[1], np.float32)

@@ -13,11 +13,11 @@ from boxtrail.jit import kernel
 from boxtrail.names import ClassChoice, select_classes
 from boxtrail.runtime.decoding import find_candidates
 from boxtrail.runtime.engine_check import checked_engine
-from boxtrail.runtime.engines import Session, check_choice, open_engine
+from boxtrail.runtime.engines import Session, candidates, check_choice, choose_gpu
 from boxtrail.runtime.engines.base import Interest
 from boxtrail.runtime.letterbox import PADDING, InputSize, Letterbox, Shape, fit, parse_imgsz
-from boxtrail.runtime.model_file import Layout, ModelFile, inspect_model
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.model_file import Layout, ModelFile
+from boxtrail.runtime.models import load_model
 from boxtrail.runtime.nms import METHODS, suppress
 from boxtrail.runtime.pictures import ArrayPicture, Picture
 
@@ -33,7 +33,7 @@ class Detector:
         model: str | Path = defaults.MODEL,
         *,
         engine: str = "auto",
-        device: str = "cpu",
+        device: str | int = "auto",
         precision: str = "auto",
         imgsz: int | str | None = None,
         classes: ClassChoice = None,
@@ -49,20 +49,19 @@ class Detector:
             raise InputError(f"there is no NMS method {nms!r}; choose from {', '.join(METHODS)}")
         size = None if imgsz is None else parse_imgsz(imgsz)
 
-        self.model = inspect_model(resolve_model(model))
+        gpu = choose_gpu(model, engine, device)
+        self.model = load_model(model, gpu)
         self._size = _input_size(self.model, size)
         selection = select_classes(classes, self.model.names)
         self.names = selection.names
-        self._interest = Interest(np.array(sorted(selection.labels), np.int64), float(conf))
+        self._interest = Interest(np.array(sorted(selection.labels), np.int64), float(conf), every_class)
         self._labels = np.array([selection.labels[number] for number in self._interest.classes], np.int64)
-        self._every_class = every_class
         self._nms = nms
         # A model that does its own suppression needs ours only for what it could not know.
-        is_settled = self.model.layout is Layout.FINAL and nms == "class-aware"
+        is_settled = self.model.layout is Layout.FINAL and (nms, nms_iou) == (defaults.NMS, defaults.NMS_IOU)
         self._nms_iou = 1.0 if is_settled and len(self.names) == len(self._labels) else float(nms_iou)
-        self.engine = open_engine(self.model, engine, precision)
-        self._may_fall_back = precision == "auto" and self.engine.name == "openvino"
-        self._is_checked = False
+        self._unchecked = candidates(self.model, engine, precision, gpu)
+        self.engine = self._unchecked[0]
         self._sessions: dict[Shape, Session] = {}
         self._lock = threading.Lock()
 
@@ -94,19 +93,18 @@ class Detector:
 
     def check_engine(self, picture: Picture, letterbox: Letterbox) -> None:
         """Call it before opening sessions: it may replace the engine. Only the first call does anything."""
-        if not self._is_checked:
-            pixels = letterboxed(picture, letterbox)
-            self.engine = checked_engine(self.engine, pixels, may_fall_back=self._may_fall_back)
-            self._is_checked = True
+        if self._unchecked:
+            self.engine = checked_engine(self._unchecked, letterboxed(picture, letterbox))
+            self._unchecked = []
 
     def open_sessions(self, shape: Shape, count: int) -> list[Session]:
-        """Sessions that share the cores between them."""
+        """Sessions that share the cores, or the GPU's batches, between them."""
         return self.engine.open(shape, count, max(1, usable_cores() // count), self._interest)
 
     def decode(self, output: np.ndarray, letterbox: Letterbox) -> Detections:
         classes, conf = self._interest.classes, self._interest.conf
         xyxy, scores, labels = find_candidates(
-            output, self.model.layout, classes, self._labels, conf, self._every_class
+            output, self.model.layout, classes, self._labels, conf, self._interest.every_class
         )
         across_classes, soft = self._nms == "class-agnostic", self._nms == "soft"
         kept = suppress(xyxy, scores, labels, self._nms_iou, across_classes, soft, conf, MAX_DETECTIONS)
@@ -150,7 +148,7 @@ def _input_size(model: ModelFile, asked: InputSize | None) -> InputSize:
     if asked not in (None, model.shape, max(model.shape)):
         height, width = model.shape
         raise InputError(
-            f"{model.path} takes only {width}x{height}; leave out --imgsz, or export the model at that size"
+            f"{model.label} takes only {width}x{height}; leave out --imgsz, or export the model at that size"
         )
     return model.shape
 

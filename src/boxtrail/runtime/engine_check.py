@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +26,30 @@ _REFERENCE, _EXACT = "openvino", "fp32"
 _BOXES_COMPARED = 300
 
 
-def checked_engine(engine: Engine, pixels: np.ndarray, *, may_fall_back: bool) -> Engine:
-    """`engine`, unless it disagrees with the reference on `pixels`, a letterboxed RGB frame.
+def checked_engine(engines: Sequence[Engine], pixels: np.ndarray) -> Engine:
+    """The first that works and does not disagree with the reference on `pixels`, a letterboxed RGB frame."""
+    last = engines[-1]
+    for engine, following in pairwise(engines):
+        try:
+            if engine.gpu:  # a verdict may outlive the driver or a library, so see that it still starts
+                engine.open(pixels.shape[:2], 1, 1)
+            # OpenVINO miscomputes some quantised graphs on some CPUs, so `auto` takes INT8 only on proof.
+            fault = _fault(engine, pixels, needs_proof=engine.precision == "int8" != last.precision)
+        except BoxtrailError as error:
+            fault = f"{engine} does not work: {error}"
+        if not fault:
+            return engine
+        logger.warning("%s; using %s", fault, following)
+    if fault := _fault(last, pixels, needs_proof=False):
+        remedy = "pass --device cpu" if last.gpu else f"pass --engine {_REFERENCE} --precision {_EXACT}"
+        raise BoxtrailError(f"{fault}; {remedy}")
+    return last
 
-    Then it is the reference if `may_fall_back`, and otherwise an error.
-    """
-    if (engine.name, engine.precision) == (_REFERENCE, _EXACT):
-        return engine
+
+def _fault(engine: Engine, pixels: np.ndarray, *, needs_proof: bool) -> str | None:
+    # Nothing else can run a plan, so it is checked when it is exported.
+    if (engine.name, engine.precision) == (_REFERENCE, _EXACT) or engine.model.plan:
+        return None
     record = _record_path(engine)
     # A frame with nothing in it proves nothing, so it is remembered only to save trying it again.
     unverified = f"is unverified on frame {zlib.crc32(pixels.tobytes()):08x}"
@@ -41,42 +60,35 @@ def checked_engine(engine: Engine, pixels: np.ndarray, *, may_fall_back: bool) -
         verdict = _check(engine, pixels) or unverified
         with suppress(BoxtrailError), atomic_path(record) as temporary:  # a read-only cache costs only time
             temporary.write_text(verdict)
-    # OpenVINO miscomputes some quantised graphs on some CPUs, so `auto` takes INT8 only on proof.
-    needs_proof = may_fall_back and engine.precision == "int8"
     if verdict == "agrees" or (verdict == unverified and not needs_proof):
-        return engine
-    fault = f"{engine.name} in {engine.precision} {verdict}, as recorded in {record}"
-    if not may_fall_back:
-        raise BoxtrailError(f"{fault}; pass --engine {_REFERENCE} --precision {_EXACT}")
-    logger.warning("%s; using %s", fault, _EXACT)
-    return open_engine(engine.model, _REFERENCE, _EXACT)
+        return None
+    return f"{engine} {verdict}, as recorded in {record}"
 
 
 def _record_path(engine: Engine) -> Path:
     path = engine.model.path.resolve()
     status = path.stat()
     versions = [vendors.version(name) for name in sorted({engine.name, _REFERENCE})]
-    facts = (str(path), status.st_size, status.st_mtime_ns, versions, processor_name())
+    facts = (str(path), status.st_size, status.st_mtime_ns, versions, str(engine.gpu or processor_name()))
     key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
     return cache_folder() / "checks" / f"{key}-{engine.name}-{engine.precision}.txt"
 
 
 def _check(engine: Engine, pixels: np.ndarray) -> str | None:
     """The verdict, or None if there can be none."""
-    label = f"{engine.name} in {engine.precision}"
     actual = _answer(engine, pixels)
     try:
         expected = _answer(open_engine(engine.model, _REFERENCE, _EXACT), pixels)
     except InputError as error:  # which may be why the user chose another engine
-        logger.info("%s is unverified: %s", label, error)
+        logger.info("%s is unverified: %s", engine, error)
         return None
     agreement = compare([expected], [actual], engine.model.layout, engine.precision)
     if agreement.verdict == "unverified":
-        logger.info("%s is unverified for this model: the first frame has nothing to detect", label)
+        logger.info("%s is unverified for this model: the first frame has nothing to detect", engine)
         return None
     if agreement.verdict == "disagrees":
         return f"disagrees with {_REFERENCE} in {_EXACT} for this model ({agreement})"
-    logger.info("%s agrees with %s in %s for this model; this is checked once", label, _REFERENCE, _EXACT)
+    logger.info("%s agrees with %s in %s for this model; this is checked once", engine, _REFERENCE, _EXACT)
     return "agrees"
 
 

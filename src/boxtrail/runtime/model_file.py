@@ -1,10 +1,11 @@
-"""What an ONNX file is: its classes, its input, and how to read its output."""
+"""What an ONNX file or a TensorRT plan is: its classes, its input, and how to read its output."""
 
 import ast
 import enum
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -12,14 +13,19 @@ from onnx import TensorProto
 
 from boxtrail import defaults, vendors
 from boxtrail.errors import InputError
+from boxtrail.export import gpu_graph
 from boxtrail.export.tasks import require_yolo_detector
 from boxtrail.names import ClassNames
+from boxtrail.runtime import plans
+from boxtrail.runtime.cuda import Gpu, find_gpu
 
 _SELECTING = {"TopK", "NonMaxSuppression"}
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger"}
 _KEEPING_VALUES = {"Cast", "Identity", "QuantizeLinear", "DequantizeLinear"}
 _STRIDES = (2, 4, 8, 16, 32, 64, 128)
 _YOLOV5_ANCHORS_PER_CELL = 3
+_MOST_BATCHED = 8
+_MOST_LISTED = 1000  # boxes or classes, for a plan that does not say
 
 
 class Layout(enum.Enum):
@@ -31,15 +37,20 @@ class Layout(enum.Enum):
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
+    label: str  # what the user calls it
     names: ClassNames
     layout: Layout
-    batch: int
+    batches: range  # the sizes to run it at
     shape: tuple[int, int] | None  # height and width, if they are fixed
     stride: int
-    precision: str  # of the stored weights: fp32, fp16 or int8
+    precision: str  # of the stored weights: fp32, fp16 or int8; of a bare plan, unknown
+    plan: plans.Plan | None = None
 
 
-def inspect_model(path: Path) -> ModelFile:
+def inspect_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
+    """A plan can be read only on a GPU: by default, the first."""
+    if plans.is_plan(path):
+        return _inspect_plan(path, gpu or find_gpu(0))
     model = _read(path)
     graph = model.graph
     metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -48,18 +59,69 @@ def inspect_model(path: Path) -> ModelFile:
     require_yolo_detector(path, metadata.get("task") or _task_by_structure(graph, operators), head)
     batch, shape = _input(path, graph)
     names = _names(path, metadata.get("names", "{}"))
-    layout, classes = _layout(path, graph, operators, batch, shape, len(names))
-    stride = metadata.get("stride", "")
+    layout, classes = _layout(path, graph, operators, batch or 1, shape, len(names))
+    # A graph that picks its own boxes may be traced for one frame, whatever its input says.
+    most = 1 if layout is Layout.FINAL else _MOST_BATCHED
     is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in graph.initializer)
     return ModelFile(
         path=path,
+        label=str(path),
         names=ClassNames({number: names[number] for number in range(classes)}),
         layout=layout,
-        batch=batch,
+        batches=range(batch or 1, (batch or most) + 1),
         shape=shape,
-        stride=int(stride) if stride in map(str, _STRIDES) else 32,
+        stride=_stride(metadata),
         precision="int8" if operators & _QUANTISED else "fp16" if is_half else "fp32",
     )
+
+
+def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
+    plan = plans.load_plan(path, gpu)
+    metadata, source = plan.metadata, plan.inputs[0]
+    require_yolo_detector(path, str(metadata.get("task", "detect")), str(metadata.get("head", "")))
+    stated = tuple(plan.engine.get_tensor_shape(source))
+    least = usual = most = stated
+    if -1 in stated:
+        least, usual, most = map(tuple, plan.engine.get_tensor_profile_shape(source, 0))
+    if source == gpu_graph.PIXELS:
+        target, sides = gpu_graph.WHOLE, slice(1, 3)
+    elif len(plan.inputs) == len(plan.outputs) == 1 and len(usual) == 4 and usual[1] == 3:
+        target, sides = plan.outputs[0], slice(2, 4)
+    else:
+        raise InputError(
+            f"{path} takes {' and '.join(plan.inputs)} and gives {' and '.join(plan.outputs)}; "
+            "Boxtrail needs a YOLO detection model, with one input of batch x 3 x height x width and one output"
+        )
+    with gpu.current():
+        output = [max(side, 0) for side in plans.new_context(plan, usual).get_tensor_shape(target)]
+    names, options = _names(path, repr(metadata.get("names", {}))), metadata.get("args") or {}
+    # A plan's layers cannot be seen, so a short list of six columns is taken for finished boxes.
+    if len(output) == 3 and output[2] == 6 and (0 < output[1] <= _MOST_LISTED or options.get("nms")):
+        layout, classes = Layout.FINAL, len(names) or _MOST_LISTED
+    else:
+        layout, classes = _anchor_layout(path, output, usual[sides], len(names))
+    return ModelFile(
+        path=path,
+        label=str(path),
+        names=ClassNames({number: names[number] for number in range(classes)}),
+        layout=layout,
+        batches=range(least[0], max(least[0], min(most[0], _MOST_BATCHED)) + 1),
+        shape=usual[sides] if least[sides] == most[sides] else None,
+        stride=_stride(metadata),
+        precision=_plan_precision(options) if options else "unknown",
+        plan=plan,
+    )
+
+
+def _plan_precision(options: dict[str, Any]) -> str:
+    """From the export's options, as Ultralytics names them now or did before."""
+    bits = options.get("quantize") or (8 if options.get("int8") else 16 if options.get("half") else 32)
+    return next((name for name, width in plans.BITS.items() if width == bits), "unknown")
+
+
+def _stride(metadata: dict[str, Any]) -> int:
+    stride = str(metadata.get("stride"))
+    return int(stride) if stride in map(str, _STRIDES) else 32
 
 
 def _read(path: Path) -> onnx.ModelProto:
@@ -87,13 +149,13 @@ def _names(path: Path, text: str) -> ClassNames:
 
 
 def _input(path: Path, graph: onnx.GraphProto) -> tuple[int, tuple[int, int] | None]:
-    """The batch size, and the height and width if they are fixed."""
+    """The batch size or else 0, and the height and width or else None, if they are fixed."""
     weights = {weight.name for weight in graph.initializer}  # old exporters list these as inputs
     inputs = [tensor for tensor in graph.input if tensor.name not in weights]
     if len(inputs) == 1 and inputs[0].type.tensor_type.elem_type in (TensorProto.FLOAT, TensorProto.FLOAT16):
         match _dimensions(inputs[0]):
             case [batch, 3, height, width]:
-                return batch or 1, (height, width) if height and width else None
+                return batch, (height, width) if height and width else None
     taken = " and ".join(onnx.helper.printable_type(tensor.type) for tensor in inputs)
     raise InputError(f"{path} takes {taken}; Boxtrail needs one float input of batch x 3 x height x width")
 
@@ -140,25 +202,38 @@ def _layout(
     if not any(output[1:]) or (operators & _SELECTING and not output[-1]):
         shape = shape or (defaults.IMGSZ, defaults.IMGSZ)
         output = _output_at(path, [batch, 3, *shape])
+    if not operators & _SELECTING:
+        if not named and _last_operators(graph) == ["Transpose"]:
+            raise _misfit(path, output, named)
+        return _anchor_layout(path, output, shape, named)
+    if len(output) != 3 or output[2] != 6:
+        raise _misfit(path, output, named)
+    # Unnamed classes can only be bounded: no layer is narrower than their number.
+    widths = (weight.dims[0] for weight in graph.initializer if len(weight.dims) == 4)
+    return Layout.FINAL, named or max(widths, default=1)
+
+
+def _anchor_layout(
+    path: Path, output: list[int], shape: tuple[int, int] | None, named: int
+) -> tuple[Layout, int]:
     if len(output) == 3:
         _, rows, columns = output
-        if operators & _SELECTING:
-            if columns == 6:
-                # Unnamed classes can only be bounded: no layer is narrower than their number.
-                widths = (weight.dims[0] for weight in graph.initializer if len(weight.dims) == 4)
-                return Layout.FINAL, named or max(widths, default=1)
-        elif named:
+        if named:
             if rows == named + 4:
                 return Layout.RAW, named
             if columns == named + 5:
                 return Layout.OBJECTNESS, named
-        elif _last_operators(graph) != ["Transpose"]:
+        else:
             if 5 < columns < (rows or math.inf) and _could_be_cells(rows / _YOLOV5_ANCHORS_PER_CELL, shape):
                 return Layout.OBJECTNESS, columns - 5
             if rows > 4 and _could_be_cells(columns, shape):
                 return Layout.RAW, rows - 4
+    raise _misfit(path, output, named)
+
+
+def _misfit(path: Path, output: list[int], named: int) -> InputError:
     sides = " x ".join(str(side or "?") for side in output)
-    raise InputError(
+    return InputError(
         f"{path} gives an output of {sides}{f' for {named} classes' if named else ''}, "
         "which is not that of a YOLOv5, YOLOv8, YOLO11 or YOLO26 detection model"
     )

@@ -1,10 +1,11 @@
-"""From any `--model` value to an ONNX file. A .pt is exported once, into the cache."""
+"""From any `--model` value to an ONNX file or a plan. A .pt is exported once, into the cache."""
 
 import hashlib
 import logging
 import os
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,18 +15,34 @@ from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.export.weights import export_onnx, export_untrained
 from boxtrail.files import atomic_path, reporting_write_errors
 from boxtrail.host import cache_folder
+from boxtrail.runtime.cuda import Gpu
 from boxtrail.runtime.download import OFFICIAL_MODELS, official_weights
+from boxtrail.runtime.model_file import ModelFile, inspect_model
+from boxtrail.runtime.plans import is_plan
 
 logger = logging.getLogger(__name__)
 
 _RECIPE = 1  # raise it when `export_onnx` changes what it writes
 _EXPORTERS = ("ultralytics", "torch", "onnxslim")
-_CHOICES = "pass a .pt or .onnx file, or one of " + ", ".join(OFFICIAL_MODELS)
+_CHOICES = "pass a .pt, .onnx or .engine file, or one of " + ", ".join(OFFICIAL_MODELS)
+
+
+def load_model(model: str | Path, gpu: Gpu | None = None) -> ModelFile:
+    path = resolve_model(model)
+    try:
+        found = inspect_model(path, gpu)
+    except InputError:
+        if path == model_path(model):
+            raise
+        with reporting_write_errors(path):
+            path.unlink(missing_ok=True)  # our own export, which a power cut can leave empty
+        found = inspect_model(resolve_model(model))
+    return replace(found, label=str(model))
 
 
 def resolve_model(model: str | Path) -> Path:
     path = model_path(model)
-    if path.suffix.lower() == ".onnx":
+    if path.suffix.lower() != ".pt":
         return path
     with path.open("rb") as file:
         content = hashlib.file_digest(file, "sha256").hexdigest()[:24]
@@ -33,13 +50,15 @@ def resolve_model(model: str | Path) -> Path:
 
 
 def model_path(model: str | Path) -> Path:
-    """The .pt or .onnx file that `model` names. Official weights are downloaded if need be."""
+    """The file that `model` names. Official weights are downloaded if need be."""
     if str(model) in OFFICIAL_MODELS:
         return official_weights(str(model))
     path = Path(os.path.expanduser(model))  # noqa: PTH111 - Path.expanduser raises on a name like "~a.pt"
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
+        if (name := str(model).removesuffix(".pt")) in OFFICIAL_MODELS:  # as Ultralytics' users type it
+            return official_weights(name)
         raise InputError(f"there is no model {path}; {_CHOICES}")
-    if not path.is_file() or path.suffix.lower() not in (".pt", ".onnx"):
+    if not path.is_file() or not (path.suffix.lower() in (".pt", ".onnx") or is_plan(path)):
         raise InputError(f"{path} is not a model that Boxtrail reads; {_CHOICES}")
     if not os.access(path, os.R_OK):
         raise InputError(f"cannot read {path}: permission denied")

@@ -1,25 +1,88 @@
 """Inference engines behind one interface. Each imports its vendor only when it is used."""
 
+import re
+from contextlib import suppress
+from pathlib import Path
+
 from boxtrail.errors import InputError
+from boxtrail.runtime.cuda import Gpu, find_gpu
 from boxtrail.runtime.engines.base import Engine, Session
 from boxtrail.runtime.engines.onnx_runtime import OnnxRuntimeEngine
+from boxtrail.runtime.engines.onnx_runtime_cuda import OnnxRuntimeCudaEngine
 from boxtrail.runtime.engines.open_vino import OpenVinoEngine
+from boxtrail.runtime.engines.py_torch import TorchEngine
+from boxtrail.runtime.engines.tensor_rt import TensorRtEngine
 from boxtrail.runtime.model_file import ModelFile
+from boxtrail.runtime.plans import is_plan
 
-__all__ = ["ENGINES", "Engine", "Session", "check_choice", "open_engine"]
+__all__ = [
+    "ENGINES",
+    "GPU_ENGINES",
+    "Engine",
+    "Session",
+    "candidates",
+    "check_choice",
+    "choose_gpu",
+    "open_engine",
+]
 
-ENGINES: dict[str, type[Engine]] = {"openvino": OpenVinoEngine, "onnxruntime": OnnxRuntimeEngine}
+ENGINES: dict[str, type[Engine]] = {
+    engine.name: engine for engine in (OpenVinoEngine, OnnxRuntimeEngine, TorchEngine)
+}
+# In the order in which `auto` tries them.
+GPU_ENGINES: dict[str, type[Engine]] = {
+    engine.name: engine for engine in (TensorRtEngine, TorchEngine, OnnxRuntimeCudaEngine)
+}
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 
 
-def check_choice(engine: str, device: str, precision: str) -> None:
-    if engine != "auto" and engine not in ENGINES:
-        raise InputError(f"there is no engine {engine!r}; choose auto, {' or '.join(ENGINES)}")
-    if device not in ("auto", "cpu"):
-        raise InputError(f"no engine runs on the device {device!r}; use --device cpu")
+def check_choice(engine: str, device: str | int, precision: str) -> None:
+    if engine != "auto" and engine not in ENGINES | GPU_ENGINES:
+        raise InputError(
+            f"there is no engine {engine!r}; choose from auto, {', '.join(ENGINES | GPU_ENGINES)}"
+        )
+    on_gpu = _gpu_index(device) is not None
+    if engine != "auto" and device != "auto" and engine not in (GPU_ENGINES if on_gpu else ENGINES):
+        raise InputError(f"{engine} does not run on {device}; pass --device {'cpu' if on_gpu else 'cuda'}")
     if precision not in PRECISIONS:
         raise InputError(f"there is no precision {precision!r}; choose from {', '.join(PRECISIONS)}")
 
 
-def open_engine(model: ModelFile, engine: str, precision: str) -> Engine:
-    return ENGINES["openvino" if engine == "auto" else engine](model, precision)
+def _gpu_index(device: str | int) -> int | None:
+    if device in ("auto", "cpu"):
+        return None
+    if not (match := re.fullmatch(r"cuda|(?:cuda:)?([0-9]{1,4})", str(device))):  # Ultralytics takes a number
+        raise InputError(f"there is no device {device!r}; choose auto, cpu, cuda or cuda:N")
+    return int(match[1] or 0)
+
+
+def choose_gpu(model: str | Path, engine: str, device: str | int) -> Gpu | None:
+    """None for the CPU, which `auto` means unless the model or the engine cannot run there."""
+    if is_plan(model) and (device == "cpu" or engine not in ("auto", "tensorrt")):
+        raise InputError(f"{model} is a TensorRT plan, so it runs only with --engine tensorrt --device cuda")
+    index = _gpu_index(device)
+    return find_gpu(index or 0) if index is not None or is_plan(model) or engine == "tensorrt" else None
+
+
+def open_engine(model: ModelFile, engine: str, precision: str, gpu: Gpu | None = None) -> Engine:
+    return (GPU_ENGINES if gpu else ENGINES)[engine](model, precision, gpu)
+
+
+def candidates(model: ModelFile, engine: str, precision: str, gpu: Gpu | None) -> list[Engine]:
+    """What is installed and fits the choice, in the order in which to try it."""
+    names = [engine]
+    if engine == "auto":
+        names = ["tensorrt"] if model.plan else list(GPU_ENGINES) if gpu else ["openvino"]
+    engines, refusals = [], []
+    for name in names:
+        try:
+            engines.append(open_engine(model, name, precision, gpu))
+        except InputError as refusal:
+            refusals.append(str(refusal))
+            continue
+        if precision == "auto" and engines[-1].precision != "fp32":
+            with suppress(InputError):  # not offered for this file
+                engines.append(open_engine(model, name, "fp32", gpu))
+    if not engines:
+        raise InputError("; ".join(refusals))
+    return engines

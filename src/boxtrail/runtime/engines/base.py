@@ -8,8 +8,9 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from boxtrail.errors import InputError
+from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.host import usable_cores
+from boxtrail.runtime.cuda import Gpu
 from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.model_file import ModelFile
 
@@ -27,6 +28,7 @@ class Interest:
 
     classes: np.ndarray  # int64, ascending
     conf: float
+    every_class: bool = False  # or only each anchor's best
 
 
 class Session(Protocol):
@@ -41,15 +43,19 @@ class Session(Protocol):
 class Engine(ABC):
     name: ClassVar[str]
 
-    def __init__(self, model: ModelFile, precision: str) -> None:
-        self.model = model
+    def __init__(self, model: ModelFile, precision: str, gpu: Gpu | None = None) -> None:
+        self.model, self.gpu = model, gpu
+        self.device = f"cuda:{gpu.index}" if gpu else "cpu"
         offered = self._precisions()
         if precision != "auto" and precision not in offered:
             raise InputError(
-                f"{self.name} cannot run {model.path.name} in {precision} on this CPU; "
+                f"{self.name} cannot run {model.label} in {precision} on this {'GPU' if gpu else 'CPU'}; "
                 f"pass --precision {' or '.join(offered)}, or a model that was exported in {precision}"
             )
         self.precision = offered[0] if precision == "auto" else precision
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.precision}" + (f" on {self.device}" if self.gpu else "")
 
     @property
     def concurrency(self) -> int:
@@ -68,6 +74,9 @@ class Engine(ABC):
     def _loading(self) -> Iterator[None]:
         try:
             yield
+        except BoxtrailError:
+            raise
         except Exception as error:  # the vendors' errors share no other base
-            reason = str(error).strip().rpartition("\n")[2]
-            raise InputError(f"{self.name} cannot load {self.model.path}: {reason}") from error
+            lines = str(error).strip().split("\n")
+            reason = lines[-1 if self.name == "openvino" else 0]  # OpenVINO's begin with a trace
+            raise InputError(f"{self.name} cannot load {self.model.label}: {reason}") from error

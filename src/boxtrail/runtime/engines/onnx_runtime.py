@@ -11,6 +11,15 @@ from boxtrail.runtime.letterbox import Shape
 _FATAL_ONLY = 4  # other errors reach us as exceptions
 
 
+def session_options(ort: Any, threads: int) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = _FATAL_ONLY
+    # By default its threads spin between frames, which burns a core.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
 class OnnxRuntimeEngine(Engine):
     name = "onnxruntime"
 
@@ -20,11 +29,7 @@ class OnnxRuntimeEngine(Engine):
 
     def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
         ort = vendors.load("onnxruntime", "The onnxruntime engine")
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = _FATAL_ONLY
-        # By default its threads spin between frames, which burns a core.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options = session_options(ort, threads)
 
         def load() -> Any:
             return ort.InferenceSession(str(self.model.path), options, providers=["CPUExecutionProvider"])
@@ -32,7 +37,7 @@ class OnnxRuntimeEngine(Engine):
         with self._loading():
             # A session's thread pool is shared by all its callers, so only one without a pool is shared.
             runners = [load()] * count if threads == 1 else [load() for _ in range(count)]
-            return [_Session(runner, self.model.batch, shape) for runner in runners]
+            return [_Session(runner, self.model.batches[0], shape) for runner in runners]
 
 
 class _Session:

@@ -1,11 +1,13 @@
 """OpenVINO on the CPU."""
 
+import os
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from boxtrail import vendors
+from boxtrail.errors import BoxtrailError
 from boxtrail.runtime.engines.base import Engine, Interest, Session
 from boxtrail.runtime.engines.head_cut import Level, cut_head
 from boxtrail.runtime.engines.sparse_head import decode_level, logit_floor
@@ -27,6 +29,12 @@ def _core() -> Any:
     return _vendor().Core()
 
 
+@cache
+def _first_to_compile() -> int:
+    """A process id. A forked child inherits it, with OpenVINO's thread pool but none of its threads."""
+    return os.getpid()
+
+
 class OpenVinoEngine(Engine):
     name = "openvino"
 
@@ -37,6 +45,11 @@ class OpenVinoEngine(Engine):
         return [precision for precision in ("bf16", "fp32", "fp16") if precision.upper() in native]
 
     def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+        if _first_to_compile() != os.getpid():
+            raise BoxtrailError(
+                "OpenVINO hangs in a process that was forked after a model had run; "
+                'start workers with multiprocessing.get_context("spawn")'
+            )
         streams = count if count > _MOST_COPIES else 1
         settings = {
             "NUM_STREAMS": streams,
@@ -47,7 +60,7 @@ class OpenVinoEngine(Engine):
         }
         with self._loading():
             graph = _core().read_model(self.model.path)
-            graph.reshape([self.model.batch, 3, *shape])
+            graph.reshape([self.model.batches[0], 3, *shape])
             levels: list[Level] = []
             if interest and interest.conf >= _DENSE_BELOW:
                 graph, levels = cut_head(_vendor(), graph, interest.classes)

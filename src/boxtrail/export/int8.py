@@ -1,0 +1,116 @@
+"""Float ONNX to INT8, with the symmetric Q/DQ nodes that TensorRT asks for."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper, version_converter
+
+from boxtrail import vendors
+from boxtrail.errors import InputError
+from boxtrail.export.half import learned_tensors
+
+Ranges = dict[str, tuple[float, float]]  # by tensor: low, high
+
+_LEVELS = 127
+_FP16_SCALES_FROM = 19  # the opset
+
+
+def to_int8(float_model: bytes, calibration: Iterable[np.ndarray]) -> bytes:
+    """Quantise the inputs and weights of the inner convolutions, on letterboxed RGB frames.
+
+    All else keeps its precision. That includes box decoding: pixels and scores cannot share 255 levels.
+    """
+    model = onnx.load_from_string(float_model)
+    is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in model.graph.initializer)
+    if is_half and model.opset_import[0].version < _FP16_SCALES_FROM:
+        model = version_converter.convert_version(model, _FP16_SCALES_FROM)
+    layers = _inner_convolutions(model.graph)
+    inputs = {model.graph.node[position].input[0] for position in layers}
+    quantise(model, measure_ranges(model, inputs, calibration), layers)
+    return model.SerializeToString()
+
+
+def _inner_convolutions(graph: onnx.GraphProto) -> list[int]:
+    """Not the first, which would lose a bit of each pixel, nor the last of each branch. They cost little."""
+    learned = learned_tensors(graph)
+    convolutions = {
+        position: node
+        for position, node in enumerate(graph.node)
+        if node.op_type == "Conv" and node.output[0] in learned
+    }
+    feeding = {node.input[0] for node in convolutions.values()}
+    for node in reversed(graph.node):
+        if not feeding.isdisjoint(node.output):
+            feeding.update(node.input)
+    inner = [position for position, node in convolutions.items() if node.output[0] in feeding][1:]
+    if not inner:
+        raise InputError("the model has no layers to quantise")
+    return inner
+
+
+def measure_ranges(model: onnx.ModelProto, tensors: Collection[str], frames: Iterable[np.ndarray]) -> Ranges:
+    """The mean of each frame's extremes, so that one odd frame does not stretch the range for all."""
+    names = sorted(tensors)
+    probe = onnx.ModelProto()
+    probe.CopyFrom(model)
+    del probe.graph.output[:]
+    for name in names:
+        for operator in ("ReduceMin", "ReduceMax"):
+            probe.graph.node.append(helper.make_node(operator, [name], [f"{name}_{operator}"], keepdims=0))
+            probe.graph.output.add(name=f"{name}_{operator}")
+    core = vendors.load("openvino", "INT8 calibration").Core()
+    graph = core.read_model(probe.SerializeToString())
+    compiled = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    batch = max(1, model.graph.input[0].type.tensor_type.shape.dim[0].dim_value)
+    extremes = [
+        compiled(np.stack([pixels.transpose(2, 0, 1) / np.float32(255)] * batch)).to_tuple()
+        for pixels in frames
+    ]
+    means = np.mean(extremes, axis=0, dtype=np.float64).reshape(-1, 2)
+    return {name: (low, high) for name, (low, high) in zip(names, means.tolist(), strict=True)}
+
+
+def quantise(model: onnx.ModelProto, ranges: Ranges, layers: Collection[int]) -> None:
+    """Make the nodes at these positions read INT8: the tensors in `ranges`, and a convolution's weights."""
+    graph = model.graph
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    nodes: list[onnx.NodeProto] = []
+
+    def in_int8(name: str, kind: np.dtype) -> str:
+        levels, restored, steps = f"{name}_int8", f"{name}_restored", [f"{name}_scale", f"{name}_zero"]
+        if steps[0] in constants:
+            return restored
+        if name in ranges:
+            scale = _scale(np.abs(ranges[name]).max(), kind)
+            nodes.append(helper.make_node("QuantizeLinear", [name, *steps], [levels]))
+            nodes.append(helper.make_node("DequantizeLinear", [levels, *steps], [restored]))
+        else:
+            weights = numpy_helper.to_array(constants[name]).astype(np.float32)
+            scale = _scale(np.abs(weights).max(axis=(1, 2, 3)), kind)
+            rounded = np.rint(weights / scale[:, None, None, None]).clip(-_LEVELS, _LEVELS)
+            constants[levels] = numpy_helper.from_array(rounded.astype(np.int8), levels)
+            nodes.append(helper.make_node("DequantizeLinear", [levels, *steps], [restored], axis=0))
+        for step, values in zip(steps, (scale, np.zeros_like(scale, np.int8)), strict=True):
+            constants[step] = numpy_helper.from_array(values, step)
+        return restored
+
+    for position, node in enumerate(graph.node):
+        if position in layers:
+            weights = node.input[1] if node.op_type == "Conv" else None
+            kind = helper.tensor_dtype_to_np_dtype(
+                constants[weights].data_type if weights else TensorProto.FLOAT
+            )
+            node.input[:] = [
+                in_int8(name, kind) if name in ranges or name == weights else name for name in node.input
+            ]
+        nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    kept = [tensor for name, tensor in constants.items() if name in used]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    onnx.checker.check_model(model, full_check=True)
+
+
+def _scale(largest: np.ndarray, kind: np.dtype) -> np.ndarray:
+    """Never zero or subnormal, which a GPU may flush to zero."""
+    return np.asarray(np.maximum(largest / _LEVELS, np.finfo(np.float16).smallest_normal), kind)

@@ -1,0 +1,75 @@
+"""What the GPU engines share: the graph that they run, and how sessions are spread over batches."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import onnx
+
+from boxtrail.export import gpu_graph
+from boxtrail.export.half import to_fp16
+from boxtrail.runtime.decoding import spread_best
+from boxtrail.runtime.engines.base import Engine, Interest, Session
+from boxtrail.runtime.engines.batching import Lane, share_lanes
+from boxtrail.runtime.letterbox import Shape
+from boxtrail.runtime.model_file import Layout, ModelFile
+
+_MOST_LANES = 4  # for a model of one frame at a time; larger batches get two
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a lane is for."""
+
+    shape: Shape
+    batch: int
+    output: str  # the one that comes down
+    constants: dict[str, np.ndarray]  # the inputs other than the pixels
+
+
+def graph_for_gpu(graph: bytes, model: ModelFile, shape: Shape) -> bytes:
+    classes = len(model.names) if model.layout is Layout.RAW else None
+    return gpu_graph.for_gpu(graph, shape, model.batches, classes)
+
+
+class BatchedEngine(Engine):
+    @property
+    def concurrency(self) -> int:
+        """Enough to fill one batch while another runs."""
+        return max(2 * self.model.batches[-1], _MOST_LANES)
+
+    def _precisions(self) -> list[str]:
+        return ["fp16", "fp32"] if self.model.precision == "fp32" else [self.model.precision]
+
+    def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+        batches, class_count = self.model.batches, len(self.model.names)
+        batch = min(max(math.ceil(count / 2), batches[0]), batches[-1])
+        constants, output, unpack = {}, gpu_graph.WHOLE, partial(np.array, dtype=np.float32)
+        if self._picks_best:
+            constants[gpu_graph.WANTED] = wanted = np.zeros((1, class_count, 1), np.float32)
+            if interest and not interest.every_class:
+                wanted[0, interest.classes] = 1
+                output = gpu_graph.BEST
+                unpack = partial(spread_best, conf=np.float32(interest.conf), class_count=class_count)
+        lane_count = min(count, _MOST_LANES if batch == 1 else 2)
+        with self._loading():
+            lanes = self._lanes(Work(shape, batch, output, constants), lane_count)
+        return share_lanes(lanes, count, unpack)
+
+    @abstractmethod
+    def _lanes(self, work: Work, count: int) -> list[Lane]:
+        """Lanes that can run at once."""
+
+    @property
+    def _picks_best(self) -> bool:
+        return self.model.layout is Layout.RAW
+
+    def _graph(self, shape: Shape) -> bytes:
+        return graph_for_gpu(self._converted, self.model, shape)
+
+    @cached_property
+    def _converted(self) -> bytes:
+        graph = onnx.load(self.model.path, format="protobuf").SerializeToString()
+        return graph if self.precision == self.model.precision else to_fp16(graph)
