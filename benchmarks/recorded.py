@@ -50,10 +50,14 @@ def boxtrail(name: Any) -> Contender:
     return begin
 
 
+def data(*parts: str) -> Path:
+    return Path(os.environ["BOXTRAIL_TEST_DATA"], *parts)
+
+
 @cache
 def load(name: str, stride: int = 1) -> list[Sequence]:
     """The sequences of a set, with every `stride`-th frame."""
-    folders = sorted((Path(os.environ["BOXTRAIL_TEST_DATA"]) / SETS[name]).iterdir())
+    folders = sorted(data(SETS[name]).iterdir())
     return [_read(folder) if stride == 1 else thin(_read(folder), stride) for folder in folders]
 
 
@@ -106,7 +110,7 @@ def replay(contender: Contender, sequence: Sequence) -> BoxTable:
     session = contender(sequence)
     ids, boxes = zip(*(session.read(session.update(*given)) for given in session.arguments), strict=True)
     frames = np.repeat(np.arange(1, len(ids) + 1), [len(part) for part in ids])
-    xyxy = np.concatenate([part for part in boxes if len(part)], dtype=np.float64)
+    xyxy = np.concatenate([np.reshape(part, (-1, 4)) for part in boxes], dtype=np.float64)
     ones = np.ones(len(frames), np.int64)
     return BoxTable(frames, np.concatenate(ids).astype(np.int64), xyxy, ones.astype(float), ones)
 
@@ -123,9 +127,3 @@ def print_header(*cells: str) -> None:
     print()
     print_row(*cells)
     print("|---" * len(cells) + "|")
-
-
-def print_hota(name: str, cells: list[float]) -> None:
-    """A row of figures in the order of CELLS, and their mean."""
-    pairs = [f"{every:.1f} / {fourth:.1f}" for every, fourth in zip(cells[::2], cells[1::2], strict=True)]
-    print_row(name, *pairs, f"{np.mean(cells):.1f}")

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
@@ -38,14 +39,19 @@ def brief(function: Function) -> Function:
 def _compile(function: Any, **flags: Any) -> Any:
     # Numba's cache misses a change to a callee in another file. It is keyed by name, so the name
     # carries a checksum of this file and, through their names, of the kernels that the file imports.
-    callees = sorted(value.__qualname__ for value in function.__globals__.values() if is_jitted(value))
+    imported = list(function.__globals__.values())
+    for value in function.__globals__.values():
+        if isinstance(value, ModuleType) and value.__name__.startswith("boxtrail."):
+            imported += vars(value).values()
+    callees = sorted(value.__qualname__ for value in imported if is_jitted(value))
     checksum = zlib.crc32(" ".join(callees).encode(), _file_checksum(function.__code__.co_filename))
     function.__qualname__ += f"_{checksum:08x}"
-    # No blanket fastmath: it assumes that there is no NaN.
+    # No blanket fastmath: it assumes that there is no NaN. Nothing calls from C, so that wrapper is spared.
+    flags |= {"error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return numba.njit(function, cache=True, error_model="numpy", **flags)
+        return numba.njit(function, cache=True, **flags)
     except RuntimeError:  # neither the package nor the home folder is writable
-        return numba.njit(function, error_model="numpy", **flags)
+        return numba.njit(function, **flags)
 
 
 @cache

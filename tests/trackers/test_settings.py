@@ -54,6 +54,11 @@ def test_each_key_has_its_effect(write, line, frames):
     assert is_tracked(f"tracker_type: botsort\n{line}") == line.startswith("fuse")
 
 
+@pytest.mark.parametrize("typed", ["0.3", ".30", "3e-1", "'0.3'", "0.3  # raised"])
+def test_numbers_as_people_type_them(write, typed):
+    assert load_settings(write(f"tracker_type: bytetrack\nnew_track_thresh: {typed}")).new_score == 0.3
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("none", ["none", "None", "null", ""])
 def test_camera_motion_can_be_switched_off(write, encoding, none):

@@ -1,5 +1,6 @@
 """What holds for every tracker."""
 
+import pickle
 import tracemalloc
 from types import SimpleNamespace
 
@@ -77,6 +78,14 @@ def test_ids_are_per_tracker_and_numbered_on_confirmation(name):
     for tracker in (Tracker(name), Tracker(name)):
         results = [tracker.update(rows).ids.tolist() for rows in ([], ROWS[:1], [], ROWS[1:], ROWS[1:])]
         assert results == [[], [], [], [], [1]]
+
+
+@every_tracker
+def test_a_pickled_tracker_carries_on(name):
+    tracker = Tracker(name)
+    tracker.update(ROWS)
+    copy = pickle.loads(pickle.dumps(tracker))
+    assert copy.update(shifted(3)).xyxy.tolist() == tracker.update(shifted(3)).xyxy.tolist() != []
 
 
 BAD_ROWS = [
@@ -187,7 +196,6 @@ FORMS = {
     "ours, other types": Detections(
         ROWS[:, :4].astype(int), ROWS[:, 4].tolist(), ROWS[:, 5].astype(np.int32)
     ),
-    "supervision": SimpleNamespace(xyxy=ROWS[:, :4], confidence=ROWS[:, 4], class_id=np.array([2, 5])),
 }
 
 
@@ -202,15 +210,29 @@ def test_forms_of_detections(form):
 
 def test_ultralytics_boxes():
     import torch
-    from ultralytics.engine.results import Boxes
+    from ultralytics.engine.results import Boxes, Results
 
     for data in (SINGLE, torch.tensor(SINGLE, requires_grad=True)):
         assert_is_rows(Tracker().update(Boxes(data, (480, 640))))
+    assert_is_rows(Tracker().update(Boxes(np.insert(SINGLE, 4, 77, axis=1), (480, 640))))  # with its own ids
+    with pytest.raises(InputError, match=r"pass its \.boxes"):
+        Tracker().update(Results(np.zeros((480, 640, 3), np.uint8), "", {}, torch.tensor(SINGLE)))
 
 
-def test_missing_scores_and_classes():
-    tracks = Tracker().update(SimpleNamespace(xyxy=ROWS[:, :4], confidence=None, class_id=None))
+def test_supervision_detections():
+    import supervision
+
+    assert_is_rows(
+        Tracker().update(
+            supervision.Detections(ROWS[:, :4], confidence=ROWS[:, 4], class_id=np.array([2, 5]))
+        )
+    )
+    assert len(Tracker().update(supervision.Detections.empty())) == 0
+    tracks = Tracker().update(supervision.Detections(ROWS[:, :4]))
     assert (tracks.scores.tolist(), tracks.classes.tolist()) == ([1, 1], [0, 0])
+
+
+def test_rows_without_classes():
     assert Tracker().update(ROWS[:, :5]).classes.tolist() == [0, 0]
 
 

@@ -59,6 +59,12 @@ def test_small_fast_box_keeps_its_id(follow, first, step):
     assert len(seen) >= 27
 
 
+def test_small_fast_box_is_picked_up_while_frames_are_dropped(follow):
+    steps = np.cumsum([0, 2, 3, 1, 2, 3, 3, 1])
+    seen = follow([{"a": box(100 + 25 * step, width=20, height=20)} for step in steps], steps / 30)["a"]
+    assert (ids(seen), len(seen)) == ({1}, len(steps))
+
+
 @pytest.mark.parametrize("frame_rate", [10, 30, 60])
 @pytest.mark.parametrize("speed", [0, 90, 300, 600])
 def test_object_hidden_for_half_a_second_keeps_its_id(follow, frame_rate, speed):
@@ -69,15 +75,36 @@ def test_object_hidden_for_half_a_second_keeps_its_id(follow, frame_rate, speed)
     assert len(seen) == sum(map(len, frames))
 
 
+@pytest.mark.parametrize("pace", [0.6, 1.3])
+@pytest.mark.parametrize("course", [(1, 0), (-1, 0), (0, 1), (0.8, -0.6)])
+def test_lone_object_that_changes_pace_while_hidden_has_not_left(follow, pace, course):
+    def at(frame):
+        distance = 5 * (min(frame, 30) + pace * max(0, frame - 30))
+        return box(500 + course[0] * distance, 500 + course[1] * distance)
+
+    seen = follow([{} if 30 <= frame < 45 else {"a": at(frame)} for frame in range(60)])["a"]
+    assert (ids(seen), len(seen)) == ({1}, 45)
+
+
+@pytest.mark.parametrize("speed", [2, 6])
+def test_object_missed_on_its_way_out_keeps_its_id(follow, speed):
+    lefts = range(WIDTH - 200, WIDTH - 10, speed)
+    frames = [{"a": box(x, width=min(60, WIDTH - x), height=100)} for x in lefts]
+    cut = next(frame for frame, x in enumerate(lefts) if x > WIDTH - 50)
+    frames[cut : cut + 2] = [{}, {}]
+    assert ids(follow(frames)["a"]) == {1}
+
+
 @pytest.mark.parametrize("pause", [3, 10, 25])
 @pytest.mark.parametrize("speed", [3, 8])
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_newcomer_where_another_left_gets_a_new_id(follow, pause, speed, side):
+@pytest.mark.parametrize("last_seen", [8, 40], ids=["sliver", "whole"])
+def test_newcomer_where_another_left_gets_a_new_id(follow, pause, speed, side, last_seen):
     def walker(inside):  # pixels from the picture's edge to the box's far side
         near, far = max(0, inside - 40), inside
         return box(near if side == "left" else WIDTH - far, width=far - near, height=100)
 
-    path = range(8, 200, speed)
+    path = range(last_seen, 200, speed)
     frames = [{"leaver": walker(at)} for at in reversed(path)] + [{}] * pause
     seen = follow(frames + [{"newcomer": walker(at)} for at in path])
     assert (ids(seen["leaver"]), ids(seen["newcomer"])) == ({1}, {2})
@@ -131,7 +158,20 @@ def test_rider_and_bicycle_are_two_tracks(follow):
 def test_steady_weak_detection_is_tracked(follow, company):
     seen = follow([{**company, "weak": box(50 + 2 * frame, score=0.3)} for frame in range(80)])["weak"]
     assert len(ids(seen)) == 1
-    assert set(range(10, 80)) <= set(seen)
+    assert set(range(6, 80)) <= set(seen)
+
+
+def test_weak_detection_that_is_often_missed_is_tracked(follow):
+    frames = [{"weak": box(50 + 2 * frame, score=0.3)} if frame % 4 < 3 else {} for frame in range(40)]
+    seen = follow(frames)["weak"]
+    assert ids(seen) == {1}
+    assert len(seen) >= 24
+
+
+def test_object_is_followed_while_its_score_dips(follow):
+    frames = [{"a": box(50 + 2 * frame, score=0.17 if 15 <= frame < 45 else 0.95)} for frame in range(60)]
+    seen = follow(frames)["a"]
+    assert (ids(seen), len(seen)) == ({1}, 60)
 
 
 @pytest.mark.parametrize("score", [0.3, 0.6, 0.99])

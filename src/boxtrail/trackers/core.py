@@ -43,13 +43,15 @@ def step(
     extent = bounds(work.boxes, scene.detection_count)
     grid = index_boxes(work.sets, work.boxes, scene.detection_count, extent)
     if settings.is_trail:
-        trail.survey(work, grid, extent)
+        trail.survey(work, grid)
     _predict(work, time, motion)
     _weigh(work, grid, embeddings)
     assign(work.starts, work.pairs, (scene.track_count, scene.detection_count), work.columns, work.matches)
     _correct(work, grid)
     _begin(work, grid)
-    if not settings.is_trail:
+    if settings.is_trail:
+        trail.widen_picture(scene, extent)
+    else:
         _end_duplicates(work, grid)
     if len(embeddings):
         _remember_looks(work, embeddings)
@@ -132,16 +134,17 @@ def _weigh(work: Workspace, grid: Grid, embeddings: np.ndarray) -> None:
     for index in range(scene.track_count):
         track, first = work.tracks[index], count
         work.starts[index] = first
-        if track.ended or (settings.is_trail and trail.has_left(track, scene)):
+        if track.ended:
             continue
         expected = box_of(track, settings.filters_aspect)
-        area = trail.search_area(track, expected, settings) if settings.is_trail else expected
-        for place in range(find_near(work.sets, grid, area, work.near)):
+        area = trail.search_area(track, expected, scene, settings) if settings.is_trail else expected
+        nearby = find_near(work.sets, grid, area, work.near)
+        for place in range(nearby):
             column = work.near[place]
             detection, box = work.found[column], box_at(work.boxes, column)
             likeness = _likeness(work.looks, index, embeddings, detection.row) if len(embeddings) else np.nan
             if settings.is_trail:
-                round_, gain = trail.weigh(track, expected, detection, box, likeness, scene, settings)
+                round_, gain = trail.weigh(track, expected, detection, box, likeness, nearby, scene, settings)
             else:
                 round_, gain = bytetrack.weigh(track, expected, detection, box, likeness, settings)
             pair = pairs[np.uint64(count)]
@@ -182,8 +185,8 @@ def _correct(work: Workspace, grid: Grid) -> None:
         track, column = work.tracks[index], work.matches[index]
         track.column = column
         if column == NONE:
+            track.ended |= not (track.id or (settings.is_trail and trail.survives_miss(track)))
             track.lost = True
-            track.ended |= not track.id
             continue
         detection, box = work.found[column], box_at(work.boxes, column)
         round_ = work.pairs[work.columns[column].pair].round
@@ -269,11 +272,11 @@ def _report(work: Workspace, out: Columns, out_start: int) -> int:
         track = work.tracks[index]
         if track.ended:
             continue
-        if track.id and not track.lost and (not settings.is_trail or trail.is_shown(track, scene, settings)):
+        if track.id and not track.lost:
             row, detection = np.uint64(out_start + shown), work.found[np.uint64(track.column)]
-            box = box_of(track, settings.filters_aspect)
+            box, found = box_of(track, settings.filters_aspect), box_at(work.boxes, np.uint64(track.column))
             for edge in range(4):
-                xyxy[row, edge] = box[edge]
+                xyxy[row, edge] = found[edge] + settings.smoothing * (box[edge] - found[edge])
             ids[row], classes[row], scores[row], rows[row] = (
                 track.id,
                 track.label,

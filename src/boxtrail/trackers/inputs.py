@@ -12,6 +12,8 @@ def as_rows(given: Any) -> np.ndarray:
     """x1, y1, x2, y2, score[, class], from our `Detections`, supervision's, Ultralytics' `Boxes`, or rows."""
     if hasattr(given, "xywhr"):
         raise InputError("oriented boxes cannot be tracked")
+    if hasattr(given, "boxes"):
+        raise InputError(f"detections must be boxes, not a {type(given).__name__}; pass its .boxes")
     if not hasattr(given, "xyxy"):
         rows = _numbers(given, "detections")
         if rows.shape[:1] == (0,):

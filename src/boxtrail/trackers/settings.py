@@ -21,6 +21,7 @@ class Settings:
     new_score: float = 0.25
     lifetime: float = 2.0  # seconds that a lost track waits
     counts_updates: bool = False  # then every update is one frame, and the lifetime is in frames
+    smoothing: float = 1.0  # the filter's share in a reported box; the rest is the detection's
 
     # ByteTrack and BoT-SORT
     min_similarity: float = 0.2
@@ -28,18 +29,17 @@ class Settings:
     min_likeness: float = np.inf  # of embeddings, for them to count
     likeness_iou: float = 0.5
 
-    # trail
+    # trail: one for each idea, so that benchmarks/tracker_accuracy.py can vary it or switch it off
     margin: float = 0.5  # added on every side of both boxes before IoU, as a share of their size
     level_weight: float = 1.0
     surprise_cost: float = 0.08
     weakness_cost: float = 0.9
-    lost_weakness_cost: float = 0.35
     score_change_cost: float = 0.3
-    leap: float = 1.0  # box sizes
+    leap: float = 2.0  # box sizes in a frame
+    edge_slack: float = 0.12  # box sizes
     birth_iou: float = 0.65
     evidence_needed: float = 1.0
-    least_usual_score: float = 0.6  # or a scene of false alarms would make them look strong
-    most_usual_score: float = 1.0
+    learns_scores: bool = True
     learns_unrest: bool = True
 
     def as_array(self) -> np.ndarray:
@@ -50,7 +50,7 @@ class Settings:
 _RECORD = np.dtype([(field.name, field.type) for field in fields(Settings)], align=True)
 
 NAMED = {
-    "trail": Settings(is_trail=True, compensates_motion=True),
+    "trail": Settings(is_trail=True, compensates_motion=True, smoothing=0.5),
     "botsort": Settings(compensates_motion=True, min_likeness=0.8),
     "bytetrack": Settings(filters_aspect=True),
 }
@@ -87,7 +87,7 @@ def load_settings(name: str | Path) -> Settings:
     path = Path(str(name))
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"unknown tracker {str(name)!r}; choose {', '.join(NAMED)} or a YAML file")
-    given = _read_yaml(path)
+    given = {key: _unquoted(value) for key, value in _read_yaml(path).items()}
     _check(path, given)
     base = NAMED[given["tracker_type"]]
     return replace(
@@ -123,6 +123,14 @@ def _read_yaml(path: Path) -> dict[Any, Any]:
     if not isinstance(given, dict):
         raise InputError(f"{path} must hold lines of `key: value`, such as `tracker_type: bytetrack`")
     return given
+
+
+def _unquoted(value: Any) -> Any:
+    """YAML takes `1e-1` for text, as it does a number in quotes."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
 
 
 def _check(path: Path, given: dict[Any, Any]) -> None:

@@ -55,8 +55,9 @@ SCENE = np.dtype(
         ("stated_time", np.float64),  # and as given
         ("step", np.float64),  # seconds between the last two updates
         # What trail has learnt.
-        ("extent", np.float64, (4,)),  # xyxy around every box so far, which stands in for the picture
+        ("extent", np.float64, (4,)),  # xyxy around every earlier box, which stands in for the picture
         ("usual_score", np.float64),
+        ("strength_per_score", np.float64),
         ("unrest", np.float64, (4,)),  # squared prediction errors, as a share of what the filter expected
         ("matches", np.float64),  # how many the above rest on
     ],

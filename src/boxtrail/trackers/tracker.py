@@ -41,7 +41,7 @@ class Tracker:
         self._work = allocate(new_scene(frame_rate), settings.as_array(), room=64, look_length=0)
         self._block, self._block_used = _new_block(0), 0
         self._view: camera_motion.View | None = None
-        self._step = _compiled_step()
+        _compiled_step()  # so that the first update does not wait for it
 
     def update(
         self,
@@ -82,7 +82,8 @@ class Tracker:
         start, block = self._block_used, self._block
         if start + count > len(block[1]):
             start, block = 0, _new_block(max(_BLOCK_ROWS, count))
-        while (shown := self._step(self._work, rows, columns, seconds, motion, looks, block, start)) < 0:
+        step = _compiled_step()
+        while (shown := step(self._work, rows, columns, seconds, motion, looks, block, start)) < 0:
             if shown == core.BAD_MOTION:
                 raise InputError(f"motion must be finite and invertible, not {motion.tolist()}")
             self._resize(2 * len(self._work.tracks), self._work.looks.shape[1])

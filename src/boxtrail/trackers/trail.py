@@ -13,27 +13,32 @@ from boxtrail.trackers.state import Record, Workspace
 _CONFIRMED, _TENTATIVE, _LEAP = range(3)  # the rounds of matching
 
 # Standard deviations of centre x, centre y, width and height. Things move sideways more than up and down.
-_MEASURED = (0.03, 0.03, 0.045, 0.045)
+_MEASURED = (0.036, 0.036, 0.045, 0.045)
 _DRIFT = (0.1, 0.1, 0.1, 0.1)  # in a second
-_ACCELERATION = (0.3, 0.15, 0.02, 0.02)  # the change of velocity in a second
-_FIRST_VELOCITY = (1.5, 0.75, 0.07, 0.07)
-_MANOEUVRE = 0.4  # the change of velocity in a second, as a share of the velocity
-_WEAK_NOISE = 3.0  # how much more a box of no strength errs than a strong one
+_ACCELERATION = (0.3, 0.15, 0.01, 0.01)  # the change of velocity in a second
+_FIRST_VELOCITY = (2.0, 1.0, 0.1, 0.1)
+_MANOEUVRE = 0.25  # the change of velocity in a second, as a share of the velocity
+_WEAK_NOISE = 4.0  # how much more a box of no strength errs than a strong one
 
 _BASE_GAIN = 0.1
 _TAILS = 10.0  # the degrees of freedom of Student's t, which prediction errors follow
 _OUTLIER = 9.0  # a squared error of three standard deviations
 _OTHER_LABEL_COST = 0.15
-_LEAP_MIN_SHAPE_IOU, _LEAP_MIN_SCORE_SHARE = 0.75, 0.7
 
-_MOST_STRENGTH = 1.2
-_SHOWN_STRENGTH, _INSTANT_STRENGTH = 0.25, 0.75
+_LEAP_MIN_SHAPE_IOU, _LEAP_MIN_SCORE_SHARE = 0.75, 0.7
+_LEAP_MOST_FRAMES = 3.0
+_TURN_REACH = 0.75  # as a share of a new track's
+_ON_PATH = 0.3  # box sizes
+
+_FIXED_USUAL_SCORE = 0.8
+_LEAST_USUAL_SCORE = 0.6  # or a scene of false alarms would make them look strong
+_MOST_STRENGTH, _INSTANT_STRENGTH = 1.2, 0.75
 _SCORE_RATE = 0.3
-_MOST_FRAMES_TO_CONFIRM = 8
+_LEAST_EVIDENCE = 0.17  # so the weakest track takes six frames
 _DUPLICATE_IOU = 0.7
 _SCENE_MEMORY = 500.0  # matches
 _LEAST_UNREST, _MOST_UNREST = 0.08, 10.0
-_MOST_LABEL_LEAD, _LABEL_PATIENCE = 10.0, 2.0  # sums of scores
+_FIRST_LABEL_PATIENCE, _LABEL_PATIENCE_PER_HIT, _MOST_LABEL_LEAD = 1.5, 0.15, 10.0  # sums of scores
 
 
 @inlined
@@ -55,25 +60,23 @@ def _widen(box: Box, share: float) -> Box:
 
 
 @inlined
-def _strength(score: float, scene: Record, settings: Record) -> float:
-    usual = min(max(scene.usual_score, settings.least_usual_score), settings.most_usual_score)
-    return min(score / usual, _MOST_STRENGTH)
+def _strength(score: float, scene: Record) -> float:
+    return min(score * scene.strength_per_score, _MOST_STRENGTH)
 
 
 @inlined
-def survey(work: Workspace, grid: Grid, extent: Box) -> None:
+def survey(work: Workspace, grid: Grid) -> None:
     """Rate this frame's detections, and strike out the weaker of two that give one object two labels."""
     scene, settings, found = work.scene[0], work.settings[0], work.found
-    for axis in range(2):
-        scene.extent[axis] = min(scene.extent[axis], extent[axis])
-        scene.extent[axis + 2] = max(scene.extent[axis + 2], extent[axis + 2])
     if not scene.matches:
         scene.usual_score = 0.0
         for column in range(scene.detection_count):
             scene.usual_score = max(scene.usual_score, 0.9 * min(found[column].score, 1.0))
+    usual_score = max(scene.usual_score, _LEAST_USUAL_SCORE) if settings.learns_scores else _FIXED_USUAL_SCORE
+    scene.strength_per_score = 1 / usual_score
     has_two_labels = False
     for column in range(scene.detection_count):
-        found[column].strength = _strength(found[column].score, scene, settings)
+        found[column].strength = _strength(found[column].score, scene)
         has_two_labels |= found[column].label != found[0].label
     for column in range(scene.detection_count if has_two_labels else 0):
         box = box_at(work.boxes, column)
@@ -102,29 +105,56 @@ def start(track: Record, detection: Record, box: Box) -> None:
 
 @inlined
 def predict(track: Record, seconds: float, scene: Record) -> None:
-    width, height = track.mean[2], track.mean[3]
-    calm, velocity = _variances(_ACCELERATION, width, height), track.velocity
+    width, height, velocity, unrest = track.mean[2], track.mean[3], track.velocity, scene.unrest
+    drift, calm = _variances(_DRIFT, width, height), _variances(_ACCELERATION, width, height)
+    drift = drift[0] * unrest[0], drift[1] * unrest[1], drift[2] * unrest[2], drift[3] * unrest[3]
     acceleration = (
-        calm[0] * scene.unrest[0] + (_MANOEUVRE * velocity[0]) ** 2,
-        calm[1] * scene.unrest[1] + (_MANOEUVRE * velocity[1]) ** 2,
-        calm[2] * scene.unrest[2] + (_MANOEUVRE * velocity[2]) ** 2,
-        calm[3] * scene.unrest[3] + (_MANOEUVRE * velocity[3]) ** 2,
+        calm[0] * unrest[0] + (_MANOEUVRE * velocity[0]) ** 2,
+        calm[1] * unrest[1] + (_MANOEUVRE * velocity[1]) ** 2,
+        calm[2] * unrest[2] + (_MANOEUVRE * velocity[2]) ** 2,
+        calm[3] * unrest[3] + (_MANOEUVRE * velocity[3]) ** 2,
     )
-    kalman.predict(track, seconds, _variances(_DRIFT, width, height), acceleration, 1.0)
+    kalman.predict(track, seconds, drift, acceleration, 1.0)
 
 
 @inlined
-def has_left(track: Record, scene: Record) -> bool:
-    """Whether a lost track is out of the picture. A detection further out would have moved the extent."""
-    x, y, extent = track.mean[0], track.mean[1], scene.extent
-    return track.lost and not (extent[0] < x < extent[2] and extent[1] < y < extent[3])
+def widen_picture(scene: Record, extent: Box) -> None:
+    for axis in range(2):
+        scene.extent[axis] = min(scene.extent[axis], extent[axis])
+        scene.extent[axis + 2] = max(scene.extent[axis + 2], extent[axis + 2])
 
 
 @inlined
-def search_area(track: Record, expected: Box, settings: Record) -> Box:
-    return _widen(
-        expected, max(settings.margin, 2 * settings.leap - 1) if track.hits == 1 else settings.margin
-    )
+def _is_newcomer(track: Record, expected: Box, box: Box, scene: Record, settings: Record) -> bool:
+    """Whether a lost track has crossed the picture's edge, and the box is too far behind to be it.
+
+    The edge is only as far out as boxes have been seen. A box beyond it shows that the picture goes on.
+    The sides that face the picture are compared, since the edge may cut the others.
+    """
+    is_behind = is_beyond = False
+    for axis in range(2):
+        low, high = scene.extent[axis], scene.extent[axis + 2]
+        slack = settings.edge_slack * (box[axis + 2] - box[axis])
+        lag = max(
+            box[axis + 2] - expected[axis + 2] if expected[axis] < low else 0.0,
+            expected[axis] - box[axis] if expected[axis + 2] > high else 0.0,
+        )
+        is_behind |= lag > slack and lag**2 > track.variance[axis]
+        is_beyond |= max(low - box[axis], box[axis + 2] - high) > slack
+    return is_behind and not is_beyond
+
+
+@inlined
+def _reach(track: Record, scene: Record, settings: Record) -> float:
+    """How many box sizes a track may leap. A new one does not know its velocity."""
+    frames = min(max(scene.step / scene.period, 1.0), _LEAP_MOST_FRAMES)
+    return settings.leap * (frames if track.hits == 1 else _TURN_REACH)
+
+
+@inlined
+def search_area(track: Record, expected: Box, scene: Record, settings: Record) -> Box:
+    share = max(settings.margin, _reach(track, scene, settings) - 1) if track.hits == 1 else settings.margin
+    return _widen(expected, share)
 
 
 @inlined
@@ -134,19 +164,20 @@ def weigh(
     detection: Record,
     box: Box,
     likeness: float,
+    nearby: int,
     scene: Record,
     settings: Record,
 ) -> tuple[int, float]:
-    """The round in which a pair competes, and its gain. `likeness` is of their embeddings, or NaN."""
+    """The round in which a pair competes, and its gain.
+
+    `likeness` is of their embeddings, or NaN. `nearby` counts the boxes in the track's search area.
+    """
     level = min(expected[3], box[3]) - max(expected[1], box[1])
     level /= max(expected[3], box[3]) - min(expected[1], box[1])  # boxes at one distance share top and bottom
     overlap = iou(_widen(expected, settings.margin), _widen(box, settings.margin))
     gain = _BASE_GAIN + overlap * (1 - settings.level_weight * (1 - max(0.0, level)))
     gain -= settings.weakness_cost * (1 - detection.strength)
-    gain -= settings.lost_weakness_cost * max(0.0, 1 - detection.strength) * track.lost
-    gain -= settings.score_change_cost * abs(
-        detection.strength - _strength(track.usual_score, scene, settings)
-    )
+    gain -= settings.score_change_cost * abs(detection.strength - _strength(track.usual_score, scene))
     gain -= _OTHER_LABEL_COST * (detection.label != track.label)
     measured = measure(box, False)
     if gain > 0:
@@ -157,19 +188,24 @@ def weigh(
         gain -= settings.surprise_cost * np.log(surprise)
     round_ = _CONFIRMED if track.id else _TENTATIVE
     if not (gain > 0 and overlap > 0):
-        round_, gain = _LEAP, _leap_gain(track, detection, measured, settings)
+        round_, gain = _LEAP, 0.0
+        if not track.lost and (nearby == 1 or track.hits <= 2):  # in a crowd, the box is someone else's
+            gain = _leap_gain(track, detection, measured, _reach(track, scene, settings))
+    elif track.lost and _is_newcomer(track, expected, box, scene, settings):
+        gain = 0.0
     if likeness >= 0:  # appearance ranks the candidates, and rules none out: embedders differ in their range
         gain *= (0.1 + likeness) ** 2
     return round_, gain if detection.strength else 0.0
 
 
 @inlined
-def _leap_gain(track: Record, detection: Record, measured: Four, settings: Record) -> float:
-    """A track that would be lost may jump to a spare box of its shape: it is fast, or it has turned."""
+def _leap_gain(track: Record, detection: Record, measured: Four, reach: float) -> float:
+    """A track that would be lost may jump to a spare box of its shape: it is fast, has turned, or fades."""
     x, y, width, height = track.mean[0], track.mean[1], track.mean[2], track.mean[3]
-    reach = settings.leap * (2 if track.hits == 1 else 1)  # a new track does not know its velocity
+    if detection.score < _LEAP_MIN_SCORE_SHARE * track.usual_score:
+        reach = min(reach, _ON_PATH) if track.id else 0.0
     distance = ((measured[0] - x) / width) ** 2 + ((measured[1] - y) / height) ** 2
-    if track.lost or not distance < reach**2 or detection.score < _LEAP_MIN_SCORE_SHARE * track.usual_score:
+    if not distance < reach**2:
         return 0.0
     shape = iou((0.0, 0.0, width, height), (0.0, 0.0, measured[2], measured[3]))
     return shape / (1 + distance) if shape > _LEAP_MIN_SHAPE_IOU else 0.0
@@ -216,13 +252,14 @@ def _vote(track: Record, detection: Record) -> None:
         track.label_lead = min(track.label_lead + detection.score, _MOST_LABEL_LEAD)
     else:
         track.label_lead -= detection.score
-        if track.label_lead < -_LABEL_PATIENCE:
+        patience = _FIRST_LABEL_PATIENCE + _LABEL_PATIENCE_PER_HIT * track.hits
+        if track.label_lead < -min(patience, _MOST_LABEL_LEAD):
             track.label, track.label_lead = detection.label, -track.label_lead
 
 
 @inlined
 def _evidence(detection: Record) -> float:
-    return max(detection.strength**4, 1 / _MOST_FRAMES_TO_CONFIRM)
+    return max(detection.strength**4, _LEAST_EVIDENCE)
 
 
 @inlined
@@ -251,12 +288,12 @@ def is_proven(work: Workspace, grid: Grid, track: Record, round_: int) -> bool:
 
 
 @inlined
-def is_instant(detection: Record) -> bool:
-    """Whether a box in a source's first frame is a track at once."""
-    return detection.strength > _INSTANT_STRENGTH
+def survives_miss(track: Record) -> bool:
+    """Whether a tentative track waits a frame. A weak object is often missed before it is proven."""
+    return track.hits > 1 and not track.lost
 
 
 @inlined
-def is_shown(track: Record, scene: Record, settings: Record) -> bool:
-    """A track that lives on scraps keeps its id, but its boxes are more often wrong than right."""
-    return _strength(track.usual_score, scene, settings) > _SHOWN_STRENGTH
+def is_instant(detection: Record) -> bool:
+    """Whether a box in a source's first frame is a track at once."""
+    return detection.strength > _INSTANT_STRENGTH
