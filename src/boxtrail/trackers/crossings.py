@@ -227,7 +227,7 @@ def _move(board: Board, slot: int, point: Point, margin: float) -> None:
         elif side != standing.actual_side:
             standing.flips += 1
             standing.flip_frame, standing.flip_time = life.last_frame, life.last_time
-            if not is_line or _passes_between(board.corners, region, (life.x, life.y), point):
+            if not is_line or _passes_between(board.corners, region, (life.x, life.y), point, margin):
                 standing.passed += side
         standing.actual_side = side
         if abs(depth) > min(margin, region.widest_margin):
@@ -335,11 +335,17 @@ def _offset(corners: np.ndarray, line: Record, point: Point) -> float:
 
 
 @inlined
-def _passes_between(corners: np.ndarray, line: Record, before: Point, after: Point) -> bool:
-    """Whether a step over a line has one of its ends on either hand."""
-    across, down, x, y = _edge(corners, line.first, line.first + 1, before)
-    step_x, step_y = after[0] - before[0], after[1] - before[1]
-    return (step_x * y - step_y * x) * (step_x * (y - down) - step_y * (x - across)) <= 0
+def _passes_between(corners: np.ndarray, line: Record, before: Point, after: Point, margin: float) -> bool:
+    """Whether a step over a line meets it between its ends.
+
+    They reach further by the margin, since a box that the frame cuts off wavers around the frame's edge.
+    """
+    first, second = _offset(corners, line, before), _offset(corners, line, after)
+    share = first / (first - second)
+    meeting = before[0] + share * (after[0] - before[0]), before[1] + share * (after[1] - before[1])
+    across, down, x, y = _edge(corners, line.first, line.first + 1, meeting)
+    length = np.sqrt(across**2 + down**2)
+    return abs((across * x + down * y) / length - length / 2) <= length / 2 + margin + 1e-9
 
 
 @inlined
