@@ -141,7 +141,7 @@ def scenes() -> None:
 
 
 def errors(sequence: Sequence, ours: np.ndarray, theirs: BoxTable, margin: float = MARGIN) -> np.ndarray:
-    """The crossings, our error and theirs: by the rule that jitter counts nothing, then by plain side changes."""
+    """The crossings, our error and theirs: where jitter counts nothing, and then by side changes."""
     lines, table = grid_of(sequence), sequence.truth.table[sequence.truth.counted]
     rival = side_changes(theirs, lines)
     truths = true_crossings(table, lines, margin), side_changes(table, lines)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, Self
 
@@ -46,7 +46,7 @@ class TrackedObject:
     dwell: dict[str, float]  # seconds in each zone
 
 
-_OBJECT_FIELDS = list(LIFE.names or ())[:11]
+_OBJECT_FIELDS = list(LIFE.names or ())[: len(fields(TrackedObject)) - 1]  # it begins with the same ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,10 +204,10 @@ class Counter:
         ended = ended[np.lexsort((board.lives["id"][ended], board.lives["last_frame"][ended]))]
         zones = {region.name: index for index, region in enumerate(self.plan.regions) if not region.is_line}
         dwells = board.standings["dwell"][ended][:, list(zones.values())].tolist()
-        described: list[Any] = board.lives[_OBJECT_FIELDS][ended].tolist()
+        described = board.lives[ended][_OBJECT_FIELDS].tolist()
         board.lives["frames"][ended] = 0
         return [
-            TrackedObject(*(*life, dict(zip(zones, dwell, strict=True))))
+            TrackedObject(*life + (dict(zip(zones, dwell, strict=True)),))  # noqa: RUF005 (for mypy)
             for life, dwell in zip(described, dwells, strict=True)
         ]
 

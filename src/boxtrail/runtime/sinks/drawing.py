@@ -64,7 +64,7 @@ class Painter:
             colour = colour_of(id_)
             trail = self._trails.setdefault(id_, deque())
             if not trail or trail[-1][0] != result.time:
-                trail.append((result.time, *anchor))
+                trail.append((result.time, anchor[0], anchor[1]))
             cv2.polylines(image, [whole_pixels(np.array(trail)[:, 1:] * scale)], False, colour, thickness)
             cv2.rectangle(image, (x1, y1), (x2, y2), colour, thickness)
             labels.append((f"{id_} {result.names[label]}", x1, y1, colour))
