@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from planted import SIDE, planted_model
 from toys import BLUE, RED, scene
 
-from boxtrail import Detector, InputError
+from boxtrail import BoxtrailError, Detector, InputError
 from boxtrail.runtime.letterbox import fit, parse_imgsz
 
 
@@ -68,11 +69,27 @@ def test_a_box_takes_the_best_among_the_chosen_classes(toy_model):
     assert [merged.names[label] for label in merged(purple).classes] == ["thing"]
 
 
+def test_a_model_that_chose_its_boxes_takes_another_nms_threshold(tmp_path):
+    boxes = np.float32([[[0, 0, 40, 40, 0.9, 0], [0, 0, 40, 36, 0.8, 0]]])
+    model, image = (
+        planted_model(tmp_path / "m.onnx", boxes, selects=True),
+        np.zeros((SIDE, SIDE, 3), np.uint8),
+    )
+    assert [len(Detector(model, **options)(image)) for options in ({}, {"nms_iou": 0.3})] == [2, 1]
+
+
+def test_a_forked_process_is_refused_where_it_would_hang(toy_model, monkeypatch):
+    Detector(toy_model)(scene())
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(BoxtrailError, match="spawn"):
+        Detector(toy_model, precision="fp32")(scene())
+
+
 @pytest.mark.parametrize(
     "options",
     [
         {"engine": "magic"},
-        {"device": "cuda"},
+        {"device": "tpu"},
         {"precision": "int8"},
         {"engine": "onnxruntime", "precision": "bf16"},
         {"imgsz": 256},

@@ -10,6 +10,7 @@ def test_broken_packages_are_named_and_fail_the_command(cli, tmp_path):
     result = cli("doctor", "--json")
     report = json.loads(result.stdout)
     assert report["engines"]["openvino"]["works"] and "fp32" in report["engines"]["openvino"]["summary"]
+    assert report["video"]["works"] and list(report["gpu_engines"]) == ["tensorrt", "torch", "onnxruntime"]
     assert "libGL.so.1 is missing" in report["export"]["summary"]
     assert result.returncode == 1
     assert result.stderr == "error: onnxruntime does not work; export does not work\n"

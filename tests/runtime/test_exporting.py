@@ -100,6 +100,7 @@ def test_the_command_writes_a_static_model_with_its_names(cli, coco_weights, dat
         ("best.pt", "new.onnx", {"file_format": "tensorrt"}, "must end in .engine"),
         ("best.pt", "new.engine", {"file_format": "tensorrt", "dynamic": True}, "one size"),
         ("best.pt", "new.engine", {"file_format": "tensorrt", "device": "cpu"}, "pass --device cuda"),
+        ("best.pt", "new.onnx", {"device": "cuda"}, "leave out --device"),
         ("best.pt", "new.tflite", {"file_format": "tflite"}, "onnx or tensorrt"),
         ("best.pt", "new.onnx", {"imgsz": "big"}, "--imgsz"),
     ],

@@ -4,15 +4,15 @@ import sys
 
 import pytest
 
-from boxtrail import InputError, vendors
+from boxtrail import Detector, InputError, vendors
 from boxtrail.runtime import models
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.models import load_model, resolve_model
 
 SCRIPT = """
 import logging, sys
 from boxtrail.runtime.models import resolve_model
 logging.basicConfig(level=logging.INFO)
-print(resolve_model(sys.argv[1]), {"torch", "ultralytics", "onnx"} & set(sys.modules))
+print(resolve_model(sys.argv[1]), {"torch", "ultralytics"} & set(sys.modules))
 """
 
 
@@ -59,9 +59,23 @@ def test_without_the_export_extra_only_cached_weights_work(weights, exports, mon
         resolve_model(weights)
 
 
-@pytest.mark.parametrize(
-    "name", ["missing.pt", "yolov8n.pt", "yolov9q", "video.mp4", ".", "~no-one", "x" * 300]
-)
+def test_a_damaged_export_is_made_again_and_errors_name_the_weights(weights, exports, toy_model, monkeypatch):
+    resolve_model(weights).write_bytes(b"")
+    monkeypatch.setattr(models, "run_isolated", lambda *_: toy_model.read_bytes())
+    assert load_model(weights).names[0] == "red"
+    with pytest.raises(InputError, match=r"cannot run \S*best\.pt in int8"):
+        Detector(weights, precision="int8")
+
+
+def test_an_official_name_with_its_suffix_is_downloaded_unless_it_is_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(models, "official_weights", lambda name: f"downloaded {name}")
+    assert models.model_path("yolov8n.pt") == "downloaded yolov8n"
+    (tmp_path / "yolov8n.pt").touch()
+    assert str(models.model_path("yolov8n.pt")) == "yolov8n.pt"
+
+
+@pytest.mark.parametrize("name", ["missing.pt", "yolov9q", "video.mp4", ".", "~no-one", "x" * 300])
 def test_what_is_no_model_is_refused_with_the_choices(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "video.mp4").touch()

@@ -56,6 +56,8 @@ def export_checked(
         check_choice("tensorrt", device, precision)
         vendors.require("tensorrt", "--format tensorrt")
         gpu = choose_gpu(model, "tensorrt", device)
+    elif device not in ("auto", "cpu"):
+        raise InputError(f"ONNX is exported on the CPU and runs anywhere, so leave out --device {device}")
     if not _is_onnx(model):
         require_export_extra("exporting")
     original = model_path(model)

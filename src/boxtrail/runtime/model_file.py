@@ -90,7 +90,7 @@ def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
     else:
         raise InputError(
             f"{path} takes {' and '.join(plan.inputs)} and gives {' and '.join(plan.outputs)}; "
-            "Boxtrail needs a YOLO detection model, with one input of batch x 3 x height x width and one output"
+            "Boxtrail needs a YOLO detector, with one input of batch x 3 x height x width and one output"
         )
     with gpu.current():
         output = [max(side, 0) for side in plans.new_context(plan, usual).get_tensor_shape(target)]

@@ -57,7 +57,7 @@ def read_plan(path: Path) -> tuple[dict[str, Any], bytes]:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is cut short or damaged; copy or export it again") from error
     built = metadata.get("boxtrail")
-    is_changed = built and (built["size"], built["crc32"]) != (len(content), zlib.crc32(content))
+    is_changed = built and (built.get("size"), built.get("crc32")) != (len(content), zlib.crc32(content))
     if is_changed or not content:
         raise InputError(f"{path} is cut short or damaged; copy or export it again")
     return metadata, content

@@ -1,0 +1,180 @@
+"""What only the double of the GPU can show. test_double.py runs these, in a process that has it."""
+
+import ctypes
+import gc
+import json
+
+import numpy as np
+import onnx
+import pytest
+import tensorrt
+from planted import SIDE, planted_model, raw_output
+from toys import BLUE, RED, scene
+
+from boxtrail import BoxtrailError, Detector, InputError
+from boxtrail.runtime import plans
+from boxtrail.runtime.diagnosis import _run_trial_model
+from boxtrail.runtime.engines import GPU_ENGINES
+
+SCENE = scene((1, 1, RED), (3, 2, BLUE))
+
+
+def counter(name):
+    return (ctypes.c_long if name.startswith("bytes") else ctypes.c_int).in_dll(
+        ctypes.CDLL("libcuda.so.1"), name
+    )
+
+
+@pytest.fixture(autouse=True)
+def builds(tmp_path, monkeypatch):
+    """Plans are built in this process, which is quicker, into an empty cache. It lists them."""
+    built = []
+    monkeypatch.setenv("BOXTRAIL_CACHE", str(tmp_path))
+    monkeypatch.setattr(plans, "run_isolated", lambda task, label: built.append(label) or task())
+    return built
+
+
+def plan_file(path, graph, metadata=None, profile=None):
+    """As Ultralytics writes one, or with no metadata as trtexec does."""
+    header = json.dumps(metadata).encode()
+    prefix = len(header).to_bytes(4, "little") + header if metadata else b""
+    path.write_bytes(prefix + tensorrt._plan(graph.read_bytes(), profile))
+    return path
+
+
+def test_a_frame_is_one_graph_launch_with_bytes_up_and_six_rows_down(tmp_path):
+    detector = Detector(
+        planted_model(tmp_path / "m.onnx", raw_output(80)), engine="tensorrt", precision="fp32"
+    )
+    image = np.zeros((SIDE, SIDE, 3), np.uint8)
+    detector(image)
+    names = ("graph_launches", "bytes_up", "bytes_down", "live_objects")
+    before = [counter(name).value for name in names]
+    assert detector(image).classes.tolist() == [79]
+    changes = [counter(name).value - value for name, value in zip(names, before, strict=True)]
+    assert changes == [1, image.size, 6 * raw_output(80).shape[2] * 4, 0]
+
+
+def test_a_dropped_detector_gives_everything_back(toy_model):
+    gc.collect()
+    before = counter("live_objects").value
+    detector = Detector(toy_model, engine="tensorrt")
+    detector(SCENE)
+    assert counter("live_objects").value > before
+    del detector
+    assert counter("live_objects").value == before
+
+
+def test_a_failed_launch_is_an_error_and_not_the_last_result(toy_model):
+    detector = Detector(toy_model, engine="tensorrt")
+    detector(SCENE)
+    counter("launches_fail").value = 1
+    try:
+        with pytest.raises(BoxtrailError, match="cuGraphLaunch: CUDA_ERROR_LAUNCH_FAILED"):
+            detector(SCENE)
+    finally:
+        counter("launches_fail").value = 0
+
+
+def test_a_plan_is_built_again_only_when_something_changed(toy_model, builds, tmp_path, monkeypatch):
+    def builds_after(**options):
+        assert len(Detector(toy_model, engine="tensorrt", precision="fp32", **options)(SCENE))
+        return len(builds)
+
+    assert [builds_after(), builds_after(), builds_after(classes="blue", conf=0.3)] == [1, 1, 1]
+    (plan,), (timings,) = (list(tmp_path.glob(f"plans/*.{kind}")) for kind in ("engine", "timings"))
+    plan.write_bytes(plan.read_bytes()[:-1])
+    assert builds_after() == 2 and timings.read_bytes() == b".."
+    plan.unlink()
+    timings.write_text("damaged")
+    assert builds_after() == 3 and timings.read_bytes() == b"."
+    monkeypatch.setenv("DOUBLE_GPU", "Another")
+    assert builds_after() == 4
+    monkeypatch.setattr(tensorrt, "__version__", "10.3.0")
+    assert builds_after() == 5
+
+
+@pytest.mark.parametrize(
+    ("metadata", "name", "precision"),
+    [
+        (None, "1", "unknown"),
+        ({"task": "detect", "names": {"0": "rouge", "1": "青"}, "args": {"quantize": 16}}, "青", "fp16"),
+        ({"names": {"0": "red", "1": "blue"}, "args": {"half": True, "int8": True}}, "blue", "int8"),
+    ],
+)
+def test_other_programs_plans_load(toy_model, tmp_path, metadata, name, precision):
+    detector = Detector(plan_file(tmp_path / "best.engine", toy_model, metadata), classes=[1])
+    assert (detector.names[1], detector.engine.precision) == (name, precision)
+    np.testing.assert_allclose(detector(SCENE).xyxy, [[96, 64, 128, 96]])
+
+
+def test_a_dynamic_plan_runs_within_its_profile(tmp_path):
+    graph = planted_model(tmp_path / "m.onnx", raw_output(2).astype(np.float16), inputs=(1, 3, "h", "w"))
+    profile = [(1, 3, 32, 32), (1, 3, SIDE, SIDE), (1, 3, 128, 128)]
+    plan = plan_file(tmp_path / "m.engine", graph, None, profile)
+    assert len(Detector(plan, imgsz=96)(SCENE)) == 1
+    with pytest.raises(InputError, match="try another --imgsz"):
+        Detector(plan, imgsz=256)(SCENE)
+
+
+def test_a_plan_that_cannot_be_captured_runs_without_a_graph(tmp_path, caplog):
+    graph = planted_model(tmp_path / "m.onnx", np.float32([[[8, 8, 32, 32, 0.9, 3]]]), selects=True)
+    assert Detector(plan_file(tmp_path / "m.engine", graph))(SCENE).classes.tolist() == [3]
+    assert "without a CUDA graph" in caplog.text
+
+
+def test_plans_that_cannot_be_used_say_why(toy_model, tmp_path, monkeypatch):
+    def refusal(content):
+        (tmp_path / "bad.engine").write_bytes(content)
+        with pytest.raises(InputError) as caught:
+            Detector(tmp_path / "bad.engine")
+        assert "\n" not in str(caught.value)
+        return str(caught.value)
+
+    whole = plan_file(tmp_path / "a.engine", toy_model, {"task": "detect"}).read_bytes()
+    ours = plans.pack_plan(tensorrt._plan(toy_model.read_bytes(), None), plans.find_gpu(0), {})
+    assert all("cut short" in refusal(part) for part in (b"", whole[:12], whole[:-9], ours[:-9]))
+    assert "not a TensorRT plan" in refusal(toy_model.read_bytes())
+    assert "a pose model" in refusal(
+        plan_file(tmp_path / "a.engine", toy_model, {"task": "pose"}).read_bytes()
+    )
+    segmenter = onnx.load(toy_model)
+    segmenter.graph.output.add(name="maps")
+    onnx.save(segmenter, tmp_path / "two.onnx")
+    assert "one output" in refusal(plan_file(tmp_path / "a.engine", tmp_path / "two.onnx").read_bytes())
+    monkeypatch.setenv("DOUBLE_GPU", "Another")
+    assert "another TensorRT version or GPU" in refusal(whole)
+    assert "was built for TensorRT 11.4.0 on Double" in refusal(ours)
+
+
+def test_auto_passes_over_engines_that_fail_or_disagree(tmp_path, monkeypatch, caplog):
+    model = planted_model(tmp_path / "true.onnx", raw_output(2))
+    wrong = Detector(planted_model(tmp_path / "wrong.onnx", raw_output(2, 0.4)), engine="tensorrt").engine
+
+    class Broken(GPU_ENGINES["tensorrt"]):
+        name = "broken"
+
+        def _lanes(self, work, count):
+            raise RuntimeError("libcudnn is missing")
+
+    class WrongInFp16(GPU_ENGINES["tensorrt"]):
+        def _lanes(self, work, count):
+            return wrong._lanes(work, count) if self.precision == "fp16" else super()._lanes(work, count)
+
+    monkeypatch.setattr("boxtrail.runtime.engines.GPU_ENGINES", {"broken": Broken, "tensorrt": WrongInFp16})
+    detector = Detector(model, device="cuda")
+    assert detector(SCENE).scores == pytest.approx([0.75])
+    assert str(detector.engine) == "tensorrt in fp32 on cuda:0"
+    assert "libcudnn is missing" in caplog.text and "tensorrt in fp16 on cuda:0 disagrees" in caplog.text
+    with pytest.raises(BoxtrailError, match=r"disagrees.*pass --device cpu"):
+        Detector(model, engine="tensorrt", precision="fp16")(SCENE)
+
+
+def test_a_gpu_that_is_not_there_is_refused(toy_model):
+    with pytest.raises(InputError, match="there is no cuda:1; this machine has 1 GPU"):
+        Detector(toy_model, device="cuda:1")
+
+
+def test_the_doctor_runs_its_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert _run_trial_model("tensorrt", True) == "works on the GPU in fp32, fp16; auto is fp16"
