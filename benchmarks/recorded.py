@@ -2,13 +2,14 @@
 
 import configparser
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 
 from boxtrail import Detections, Tracker, defaults
@@ -82,6 +83,12 @@ def _read(folder: Path) -> Sequence:
         motions,
         GroundTruth.read(folder / "gt" / "gt.txt"),
     )
+
+
+def images(clip: Sequence) -> Iterator[np.ndarray]:
+    with av.open(data(SETS["clips"], clip.name, "video.mp4")) as video:
+        for frame in video.decode(video=0):
+            yield frame.to_ndarray(format="bgr24")
 
 
 def thin(sequence: Sequence, stride: int, first: int = 0) -> Sequence:

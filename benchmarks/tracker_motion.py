@@ -6,10 +6,9 @@ python benchmarks/tracker_motion.py
 import time
 from itertools import islice
 
-import av
 import cv2
 import numpy as np
-from recorded import SETS, Sequence, data, load, print_header, print_row
+from recorded import Sequence, images, load, print_header, print_row
 
 from boxtrail import defaults, vendors
 from boxtrail.trackers import camera_motion
@@ -28,16 +27,15 @@ def measure(sequence: Sequence) -> np.ndarray:
         camera_motion.estimate(views.get(kind, view), view)
         views[kind] = view
 
-    with av.open(data(SETS["clips"], sequence.name, "video.mp4")) as video:
-        for frame, found in islice(zip(video.decode(video=0), sequence.detections, strict=True), FRAMES):
-            full, size = frame.to_ndarray(format="bgr24"), (frame.width, frame.height)
-            small = cv2.resize(full, None, fx=defaults.IMGSZ / max(size), fy=defaults.IMGSZ / max(size))
-            marks = [time.perf_counter()]
-            for kind, image in ("small", small), ("full", full):
-                ours(kind, image, found.xyxy, size)
-                marks.append(time.perf_counter())
-            theirs.apply(full, found.xyxy)
-            seconds.append(np.diff([*marks, time.perf_counter()]))
+    for full, found in islice(zip(images(sequence), sequence.detections, strict=True), FRAMES):
+        size = full.shape[1], full.shape[0]
+        small = cv2.resize(full, None, fx=defaults.IMGSZ / max(size), fy=defaults.IMGSZ / max(size))
+        marks = [time.perf_counter()]
+        for kind, image in ("small", small), ("full", full):
+            ours(kind, image, found.xyxy, size)
+            marks.append(time.perf_counter())
+        theirs.apply(full, found.xyxy)
+        seconds.append(np.diff([*marks, time.perf_counter()]))
     return 1e3 * np.median(seconds, axis=0)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from recorded import SETS, Sequence, data, load, thin
+from recorded import SETS, Sequence, data, images, load, thin
 
 import boxtrail
 from boxtrail.eval.ground_truth import GroundTruth
@@ -23,14 +23,9 @@ def unseen() -> dict[str, list[Sequence]]:
 
 
 def _detected_again(clip: Sequence) -> Sequence:
-    results = boxtrail.track(
-        data(SETS["clips"], clip.name, "video.mp4"),
-        model=data("models", "yolov8n-coco.pt"),
-        classes=["person"],
-        imgsz=IMGSZ,
-        precision="fp32",
-    )
-    return replace(clip, detections=[result.detections for result in results])
+    model = data("models", "yolov8n-coco.pt")
+    detector = boxtrail.Detector(model, classes=["person"], imgsz=IMGSZ, precision="fp32")
+    return replace(clip, detections=list(map(detector, images(clip))))
 
 
 def _generated(seed: int) -> Sequence:

@@ -87,6 +87,25 @@ def test_large_object_crossing_a_still_camera_gives_no_motion(width, is_detected
     assert between(*images, boxes if is_detected else (NO_BOXES, NO_BOXES)) is None
 
 
+@pytest.mark.parametrize(("width", "is_detected"), [(320, False), (330, True), (450, True), (560, True)])
+@pytest.mark.parametrize("left", [10, 16, 22, 28, 34, 40])
+def test_large_object_before_a_blank_wall_gives_no_motion(width, is_detected, left):
+    wall = np.full((360, 640, 3), 60, np.uint8)
+    images, boxes = zip(*(with_object(wall, left + step, width) for step in (0, 6)), strict=True)
+    assert between(*images, boxes if is_detected else (NO_BOXES, NO_BOXES)) is None
+
+
+def test_undetected_object_that_fills_most_of_the_picture_gives_no_motion():
+    assert between(*(with_object(scenery(0), left, 520)[0] for left in (10, 22))) is None
+
+
+def test_pan_is_measured_behind_a_timestamp():
+    pan = np.array([[1, 0, -10], [0, 1, 0]])
+    before, after = scenery(0), moved(scenery(0), pan)
+    after[:45, :200] = before[:45, :200] = scenery(2)[:45, :200]
+    assert corner_error(between(before, after), pan) < 0.6
+
+
 def test_pan_that_follows_a_large_object_is_measured_on_the_background():
     pan = np.array([[1, 0, -10], [0, 1, 0]])
     images, boxes = zip(
@@ -112,7 +131,7 @@ def test_survey_equals_its_twin(seed, width, height, shift):
                 is_alike = np.square(change).sum() < np.square(gradients).sum() / 2
                 still_count += is_alike and np.linalg.norm(np.linalg.lstsq(gradients, change)[0]) < 0.08
     found, found_still = _survey(before, after, np.empty((0, 4)), np.empty((0, 4)))
-    assert (found.tolist(), found_still) == (points, still_count)
+    assert (found.tolist(), found_still.sum()) == (points, still_count)
 
 
 @pytest.mark.parametrize("name", ["trail", "botsort"])

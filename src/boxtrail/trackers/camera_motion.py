@@ -17,7 +17,8 @@ _STILL_SHIFT = 0.08
 _STILL_SHARE = 0.25  # so much of a picture stands still only if the camera does
 _MOST_POINTS, _FEWEST_POINTS = 36, 12
 _AGREEING_SHARE, _AGREEING_DISTANCE = 0.4, 0.7
-_LEAST_SPREAD = 0.25  # of the picture's area: a smaller patch that moves is an object
+_LEAST_AREA, _LEAST_WIDTH = 0.25, 0.55  # of the picture's: a smaller patch that moves is an object
+_VETO_SHARE, _FEWEST_TO_VETO = 0.06, 6  # of still tiles; a timestamp or a logo covers fewer
 _MOST_ZOOM = 1.25
 _FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 
@@ -43,13 +44,13 @@ def estimate(previous: View, current: View) -> np.ndarray | None:
     """The 2x3 affine from one full frame to the next. None if the camera is still, or it cannot be told."""
     if previous.grey.shape != current.grey.shape or previous.scale != current.scale:
         return None
-    points, still_count = _survey(previous.grey, current.grey, previous.boxes, current.boxes)
-    if len(points) < _FEWEST_POINTS or still_count >= _STILL_SHARE * len(points):
+    points, is_still = _survey(previous.grey, current.grey, previous.boxes, current.boxes)
+    still = points[is_still]
+    if len(points) < _FEWEST_POINTS or len(still) >= _STILL_SHARE * len(points):
         return None
-    if len(points) > _MOST_POINTS:
-        points = points[np.arange(_MOST_POINTS) * len(points) // _MOST_POINTS]
-    motion = _fit(previous.grey, current.grey, points)
-    if motion is None:
+    count = min(len(points), _MOST_POINTS)
+    motion = _fit(previous.grey, current.grey, points[np.arange(count) * len(points) // count])
+    if motion is None or _count_moved(still, motion) >= max(_FEWEST_TO_VETO, _VETO_SHARE * len(points)):
         return None
     # OpenCV counts from the centre of the first pixel, and boxes from its corner.
     motion[:, 2] += 0.5 - 0.5 * (motion[:, 0] + motion[:, 1])
@@ -73,44 +74,50 @@ def _fit(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> np.ndarra
     if motion is None:
         return None
     agreeing = points[agrees.ravel() > 0]
-    if len(agreeing) < needed or cv2.contourArea(cv2.convexHull(agreeing)) < _LEAST_SPREAD * before.size:
+    if len(agreeing) < needed or np.ptp(agreeing[:, 0]) < _LEAST_WIDTH * before.shape[1]:
+        return None
+    if cv2.contourArea(cv2.convexHull(agreeing)) < _LEAST_AREA * before.size:
         return None
     return motion if 1 / _MOST_ZOOM < motion[0, 0] < _MOST_ZOOM else None
+
+
+def _count_moved(points: np.ndarray, motion: np.ndarray) -> int:
+    shifts = points @ motion[:, :2].T + motion[:, 2] - points
+    return np.count_nonzero(np.hypot(*shifts.T) > _AGREEING_DISTANCE)
 
 
 @kernel
 def _survey(
     before: np.ndarray, after: np.ndarray, boxes_before: np.ndarray, boxes_after: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """The centres of the background tiles that have texture, and how many of those stand still."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of the background tiles that have texture, and whether each stands still."""
     height, width = before.shape
     rows, columns = max(0, height - 2) // _TILE, max(0, width - 2) // _TILE
     points = np.empty((rows * columns, 2), np.float32)
-    count = still_count = 0
+    is_still = np.empty(rows * columns, np.bool_)
+    count = 0
     for row in range(rows):
         for column in range(columns):
             left = (width - columns * _TILE) // 2 + column * _TILE
             top = (height - rows * _TILE) // 2 + row * _TILE
             if _is_covered(left, top, boxes_before) or _is_covered(left, top, boxes_after):
                 continue
-            has_texture, is_still = _compare_tile(before, after, left, top)
+            has_texture, is_still[count] = _compare_tile(before, after, left, top)
             if has_texture:
                 points[count, 0], points[count, 1] = left + (_TILE - 1) / 2, top + (_TILE - 1) / 2
                 count += 1
-                still_count += is_still
-    return points[:count], still_count
+    return points[:count], is_still[:count]
 
 
 @inlined
 def _is_covered(left: int, top: int, boxes: np.ndarray) -> bool:
-    margin = _TILE / 4  # the corners of a box are mostly background
     covered = False
     for row in range(len(boxes)):
         covered |= (
-            (boxes[row, 0] < left + _TILE - margin)
-            & (boxes[row, 1] < top + _TILE - margin)
-            & (boxes[row, 2] > left + margin)
-            & (boxes[row, 3] > top + margin)
+            (boxes[row, 0] < left + _TILE)
+            & (boxes[row, 1] < top + _TILE)
+            & (boxes[row, 2] > left)
+            & (boxes[row, 3] > top)
         )
     return covered
 
