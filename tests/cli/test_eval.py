@@ -96,6 +96,27 @@ def test_class_names_pair_however_they_are_spelt(run):
     assert run(*FILES)["hota"] == 100
 
 
+@pytest.mark.parametrize("labels", ["shoe\n", "boot\nshoe\n"])
+def test_a_labels_file_beside_rows_with_no_class_costs_no_match(run, labels):
+    Path("gt.txt").write_text("1,1,0,0,9,9,1,-1,-1,-1\n")
+    Path("labels.txt").write_text(labels)
+    Path("tracks.txt").write_text("frame,id,x,y,w,h,class\n1,1,0,0,9,9,shoe\n")
+    assert run(*FILES)["hota"] == 100
+
+
+def test_a_box_with_no_class_may_match_any(run):
+    Path("gt.txt").write_text("frame,id,x,y,w,h,class\n1,1,0,0,9,9,shoe\n1,2,20,0,9,9,\n")
+    Path("tracks.txt").write_text("frame,id,x,y,w,h,class\n1,1,0,0,9,9,\n1,2,20,0,9,9,shoe\n")
+    assert run(*FILES)["hota"] == 100
+
+
+def test_classes_counted_from_zero_do_not_take_the_wrong_names(run):
+    Path("gt.txt").write_text("1,1,0,0,9,9,1,1,1\n1,2,20,0,9,9,1,0,1\n")
+    Path("labels.txt").write_text("boot\nshoe\n")
+    with pytest.raises(InputError, match=r"gt\.txt, line 2: the class is 0"):
+        run(*FILES)
+
+
 def test_engines_are_compared_with_each_other(run, toy_model, toy_video):
     engines = ["openvino", "onnxruntime"]
     rows = run("--source", toy_video, "--model", toy_model, *(f"--engine={name}" for name in engines))["rows"]

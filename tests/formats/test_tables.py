@@ -229,3 +229,22 @@ def test_json_that_is_not_ours_is_refused(tmp_path, text, message):
     (tmp_path / "a.json").write_text(text)
     with pytest.raises(InputError, match=message):
         read_boxes(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2,7,1,2,3,4,1,-1,-1,-1\n1,7,1,2,3,4,1,-1,0.5,9\n",
+        "frame,id,x,y,w,h,origin_x,origin_y\n2,7,1,2,3,4,-1,-1\n1,7,1,2,3,4,0.5,9\n",
+        '{"frame": 1, "tracks": [{"id": 7, "xyxy": [1, 2, 4, 6], "origin": [0.5, 9]}]}\n'
+        '{"frame": 2, "tracks": [{"id": 7, "xyxy": [1, 2, 4, 6]}]}\n',
+    ],
+)
+def test_a_tracks_origin_stays_with_its_row(tmp_path, text):
+    (tmp_path / "tracks").write_text(text)
+    np.testing.assert_array_equal(read_boxes(tmp_path / "tracks").origins, [[0.5, 9], [np.nan, np.nan]])
+
+
+def test_world_coordinates_are_not_origins(tmp_path):
+    (tmp_path / "tracks").write_text("1,7,1,2,3,4,1,-1,5,9\n2,7,1,2,3,4,1,-1,6,9\n")
+    assert read_boxes(tmp_path / "tracks").origins is None

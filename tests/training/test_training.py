@@ -152,3 +152,8 @@ def test_a_mistake_anywhere_in_the_grid_is_refused_at_once(cli, tmp_path, option
     result = cli("study", "--scratch", *option)
     assert result.returncode == 2 and option[1].split(",")[1] in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_device_is_named_as_for_the_detector():
+    devices = {"auto": "cpu", "cuda": "cuda:0", "1": "cuda:1", "cuda:2": "cuda:2"}
+    assert {name: train.torch_device(name) for name in devices} == devices

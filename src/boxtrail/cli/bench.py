@@ -36,7 +36,7 @@ def bench(
     repeats: Annotated[int, Option(min=1, help="Timed repeats of each row.")] = 3,
     seconds: Annotated[float, Option(help="The length of each repeat. The clip plays in a loop.")] = 1.0,
     max_frames: Annotated[int | None, Option(min=1, help="Use only the start of the clip.")] = None,
-    device: options.Device = "cpu",
+    device: options.Device = "auto",
     classes: options.Classes = None,
     conf: options.Conf = defaults.CONF,
     nms: options.Nms = defaults.NMS,

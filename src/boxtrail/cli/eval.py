@@ -46,7 +46,7 @@ def evaluate(
     engine: rows.Engines = None,
     precision: rows.Precisions = None,
     tracker: rows.Trackers = None,
-    device: options.Device = "cpu",
+    device: options.Device = "auto",
     conf: Annotated[
         float | None,
         Option(help="The detector's floor.", show_default=f"{defaults.CONF}, or 0.001 with --data"),
@@ -121,7 +121,7 @@ def evaluate(
             precision=precision,
             conf=conf is not None,
             engine=engine,
-            device=device != "cpu",
+            device=device != "auto",
             nms=nms != defaults.NMS,
             nms_iou=nms_iou != defaults.NMS_IOU,
             **following,

@@ -18,7 +18,7 @@ from boxtrail.eval.report import Row
 from boxtrail.eval.runs import score_engines
 from boxtrail.eval.scoring import check_scorable, read_truths
 from boxtrail.eval.setups import Grid, Setup
-from boxtrail.eval.speed import Clip, Effort, Launch, LoopedSource, checked_detector, measure
+from boxtrail.eval.speed import Clip, Effort, Launch, checked_detector, measure
 from boxtrail.export.isolation import run_isolated
 from boxtrail.formats.sequences import Sequence, pair_sequences
 from boxtrail.runtime.detector import Detector
@@ -87,15 +87,10 @@ def run_bench(
         described = {"name": str(source or "a generated clip"), "width": shape[1], "height": shape[0]}
         truths = read_truths([sequence]) if gt else []
         cases, notes = _plan(grid, untrained, truths, options)
-        for case in {(case.setup.engine, case.setup.tracker): case for case in reversed(cases)}.values():
-            # Compiles the kernels, which would otherwise count as the first row's start-up time.
-            list(track(clip.path, tracker=case.setup.tracker, max_frames=3, **case.detector_options(options)))
-
         rows, failures = [], []
         for number, case in enumerate(cases, 1):
             label = f"row {number} of {len(cases)}, {case.name}"
             row: Row = {"model": case.name, "untrained": case.untrained, "tracker": case.setup.tracker}
-            row["device"] = options["device"]
             try:
                 if truths and not case.untrained:
                     (run,) = score_engines(
@@ -175,8 +170,9 @@ def _plan(
 
 def _time(case: _Case, clip: Clip, effort: Effort, options: dict[str, Any], label: str) -> Row:
     options = case.detector_options(options)
-    with closing(LoopedSource(clip)) as source:
-        # Checked here, or the check would count as start-up time and memory.
+    # Done once and cached, so not start-up time: compiling kernels, checking the engine, building a plan.
+    list(track(clip.path, tracker=case.setup.tracker, max_frames=3, **options))
+    with closing(open_source(clip.path)) as source:
         workers = checked_detector(source, options).concurrency
     launch = Launch(Path.cwd(), workers, time.time())
     return run_isolated(partial(measure, clip, effort, case.setup.tracker, options, launch), label)

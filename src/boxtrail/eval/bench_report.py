@@ -23,7 +23,7 @@ _RESULTS = [
     Column("idf1", "IDF1"),
 ]
 _STEADY_SPREAD = 15  # per cent
-_CHOICE = ("model", "untrained", "input_shape", "engine", "precision", "tracker", "fps", "fps_min")
+_CHOICE = ("model", "untrained", "input_shape", "engine", "device", "precision", "tracker", "fps", "fps_min")
 
 
 def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: float | None) -> Report:
@@ -46,7 +46,7 @@ def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: fl
     notes += [
         f"FPS is the median of {effort.repeats} x {effort.seconds:g} s on {clip['name']} "
         f"({clip['width']}x{clip['height']}), after a warm-up. Latency is for one frame at a time.",
-        _hardware_note(hardware),
+        _hardware_note(hardware, rows),
     ]
     if target_fps:
         best = best_row(rows, target_fps)
@@ -97,9 +97,11 @@ def _verdict(rows: list[Row], best: Row | None, target_fps: float) -> str:
     )
 
 
-def _hardware_note(hardware: Row) -> str:
+def _hardware_note(hardware: Row, rows: list[Row]) -> str:
     features = f" ({', '.join(hardware['cpu_features'])})" if hardware["cpu_features"] else ""
-    return f"Hardware: {hardware['cores']} cores of {hardware['cpu']}{features}, {hardware['system']}."
+    gpus = dict.fromkeys(row["gpu"] for row in rows if row["gpu"])
+    parts = [f"{hardware['cores']} cores of {hardware['cpu']}{features}", *gpus, hardware["system"]]
+    return f"Hardware: {', '.join(parts)}."
 
 
 def _figures(rows: list[Row], labels: list[str], target_fps: float | None) -> Iterator[Plot]:

@@ -20,8 +20,7 @@ from boxtrail.formats.labels import Dataset, LabelledImage
 from boxtrail.names import ClassChoice, ClassNames, select_classes
 from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.letterbox import Shape, parse_imgsz
-from boxtrail.runtime.model_file import inspect_model
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.models import load_model
 from boxtrail.runtime.pictures import resized
 
 log = logging.getLogger(__name__)
@@ -33,6 +32,7 @@ CONF = 0.001  # mAP covers the whole precision-recall curve, so it needs the wea
 class DetectionRow:
     model: str
     engine: str
+    device: str
     precision: str
     input_shape: Shape
     scores: DetectionScores
@@ -58,7 +58,7 @@ def evaluate_detector(
     **options: Any,
 ) -> DetectionRow:
     """`options` are the other ones of `Detector`."""
-    file = inspect_model(resolve_model(model))
+    file = load_model(model)
     match = match_classes(file.names, classes, dataset)
     size = defaults.IMGSZ if imgsz is None else parse_imgsz(imgsz)
     room = file.shape or ((size, size) if isinstance(size, int) else size)  # one shape for any aspect
@@ -80,7 +80,8 @@ def evaluate_detector(
     images = [renumbered(image, match.of_labels) for image in dataset.images]
     scores = score_detections(images, detections, match.names)
     shape = detector.input_shape(images[0].height, images[0].width)
-    return DetectionRow(str(model), detector.engine.name, detector.engine.precision, shape, scores)
+    engine = detector.engine
+    return DetectionRow(str(model), engine.name, engine.device, engine.precision, shape, scores)
 
 
 def _scaled(pixels: np.ndarray, room: Shape) -> np.ndarray:

@@ -101,6 +101,7 @@ def _row(result: DetectionRow) -> Row:
         "input_shape": result.input_shape,
         "input": input_text(result.input_shape),
         "engine": result.engine,
+        "device": result.device,
         "precision": result.precision,
         "map50": scores.map50,
         "map50_95": scores.map50_95,

@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from boxtrail.errors import InputError
 from boxtrail.eval.matching import MATCH_IOU, ROUNDING, Overlaps, best_matching
 from boxtrail.formats.sequences import read_class_names, read_sequence_info
-from boxtrail.formats.tables import BoxTable, read_boxes
+from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
+from boxtrail.names import ClassNames
 
 _PEDESTRIAN, _PERSON_ON_VEHICLE, _NON_MOTORISED_VEHICLE, _CROWD = 1, 2, 6, 13
 _LOOKALIKES = [7, 8, 12]  # static person, distractor, reflection
@@ -23,12 +25,13 @@ class GroundTruth:
     distractors: np.ndarray  # (n,) bool: a prediction that matches one is neither right nor wrong
 
     @classmethod
-    def read(cls, path: str | Path) -> Self:
+    def read(cls, path: str | Path, *, needs_ids: bool = True) -> Self:
         path = Path(path)
         table = read_boxes(path)
-        table.require_ids()
-        if not table.names:
-            table = replace(table, names=read_class_names(path))
+        if needs_ids:
+            table.require_ids()
+        if not table.names and (labels := read_class_names(path)):
+            table = _named(table, labels)
         names = [read_sequence_info(path).name, *path.absolute().parts[-3:]]
         return cls.of(table, mot20=any(name.upper().startswith("MOT20") for name in names))
 
@@ -54,6 +57,18 @@ class GroundTruth:
             kept[matches.predicted[self.distractors[matches.truth]]] = False
             predicted = predicted[kept]
         return self.table if self.counted.all() else self.table[self.counted], predicted
+
+
+def _named(table: BoxTable, labels: ClassNames) -> BoxTable:
+    """With the names of a labels.txt. If the rows have no class, only a single name can be theirs."""
+    if len(zeros := np.flatnonzero(table.classes == 0)):
+        raise InputError(
+            f"{table.place(zeros[0])}: the class is 0, but the labels.txt beside it names classes from 1; "
+            "add 1 to each class, or remove that file"
+        )
+    if len(labels) == 1:
+        return replace(table, names=labels, classes=np.where(table.classes == NO_CLASS, 1, table.classes))
+    return table if len(table) and (table.classes == NO_CLASS).all() else replace(table, names=labels)
 
 
 def _follows_motchallenge(table: BoxTable, counted: np.ndarray) -> bool:

@@ -16,7 +16,7 @@ _CPU_FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16", "a
 def describe_hardware() -> dict[str, Any]:
     flags = _proc_field("cpuinfo", "flags|Features").split()
     memory_kb = _proc_field("meminfo", "MemTotal").removesuffix(" kB")
-    packages = ("boxtrail", "openvino", "onnxruntime", "av", "numba")
+    packages = ("boxtrail", "openvino", "onnxruntime", "onnxruntime-gpu", "tensorrt", "torch", "av", "numba")
     return {
         "cpu": processor_name(),
         "cores": usable_cores(),

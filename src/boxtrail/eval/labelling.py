@@ -11,6 +11,7 @@ DESCRIPTION = (
     Column("weights", "weights"),
     Column("input", "input"),
     Column("engine", "engine"),
+    Column("device", "device", usual="cpu"),
     Column("precision", "precision"),
     Column("tracker", "tracker", is_path=True),
 )

@@ -26,7 +26,7 @@ _PLOT_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a name is not TeX
 }
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 76rem;
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 84rem;
        margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.5rem; overflow-wrap: anywhere }
 h2 { font-size: 1.1rem; margin: 2.2rem 0 .4rem; overflow-wrap: anywhere }

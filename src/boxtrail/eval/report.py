@@ -25,6 +25,7 @@ class Column:
     heading: str
     digits: int | None = 1  # shown after the point, or None for all; JSON and CSV keep them all
     is_path: bool = False  # shown without its folder, if that still tells the rows apart
+    usual: str | None = None  # a value that is not worth a column
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,11 @@ class Table:
 
     @property
     def shown(self) -> list[Column]:
-        """The columns that some row has a value for."""
+        """The columns that some row has something to say in."""
         return [
-            column for column in self.columns if any(row.get(column.key) is not None for row in self.rows)
+            column
+            for column in self.columns
+            if any(row.get(column.key) not in (None, column.usual) for row in self.rows)
         ]
 
     def is_numeric(self, column: Column) -> bool:

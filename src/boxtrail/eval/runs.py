@@ -27,21 +27,22 @@ def score_engines(
     *,
     classes: ClassChoice = None,
     frames: int | None = None,
-    device: str = "cpu",
+    device: str = "auto",
     progress: Progress = no_progress,
     **options: Any,
 ) -> list[ScoredRun]:
     """With no `truths`, the first set-up's tracks stand in for them. `options` go to `track`."""
-    model_names = []
+    models = []
     for setup in setups:  # a mistake in the last row should not wait for the first
         Tracker(setup.tracker)
-        model_names.append(Detector(**setup.detector_options, device=device, classes=classes).model.names)
+        detector = Detector(**setup.detector_options, device=device, classes=classes)
+        models.append((detector.model.names, detector.engine.device))
         for truth in truths or []:
-            check_scorable(truth, classes, model_names[-1])
+            check_scorable(truth, classes, detector.model.names)
 
     runs = []
     references = dict(enumerate(truths or []))
-    for row, (setup, names) in enumerate(zip(setups, model_names, strict=True), 1):
+    for row, (setup, (names, place)) in enumerate(zip(setups, models, strict=True), 1):
         scored, summaries = [], []
         for index, sequence in enumerate(sequences):
             with (
@@ -57,7 +58,7 @@ def score_engines(
             length = _length(sequence, run.summary().frames, frames)
             scored.append(score_sequence(sequence, references[index], tracks, length, classes, names))
         runs.append(
-            ScoredRun({**describe_run(setup.model, setup.tracker, summaries), "device": device}, scored)
+            ScoredRun({**describe_run(setup.model, setup.tracker, summaries), "device": place}, scored)
         )
     return runs
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from boxtrail import defaults
 from boxtrail.runtime.letterbox import parse_imgsz
-from boxtrail.runtime.model_file import inspect_model
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.models import load_model
 
 Progress = Callable[[str, int | None], AbstractContextManager[Callable[[], None]]]  # from a label and a total
 
@@ -51,7 +50,7 @@ class Grid:
         """The combinations. Beside a static model, the others take its shape, so that only models differ."""
         setups = self.combinations()
         models = dict.fromkeys(setup.model for setup in setups)
-        shapes = {shape for model in models if (shape := inspect_model(resolve_model(model)).shape)}
+        shapes = {shape for model in models if (shape := load_model(model).shape)}
         if len(shapes) != 1:
             return setups
         ((height, width),) = shapes

@@ -20,6 +20,7 @@ from boxtrail.eval.hardware import peak_memory_mb
 from boxtrail.eval.labelling import input_text
 from boxtrail.runtime.detector import Detector, place
 from boxtrail.runtime.engines import Session
+from boxtrail.runtime.model_file import ModelFile
 from boxtrail.runtime.run import Run, track
 from boxtrail.runtime.sources import Frame, Source, open_source
 from boxtrail.trackers.tracker import Tracker
@@ -89,7 +90,8 @@ def measure(
         row["engine_fps"] = _time_engine(detector, source, frames, effort.seconds)
         latencies = _time_single_frames(detector, Tracker(tracker), source, frames, effort.seconds)
     row |= _percentiles("latency", latencies)
-    row["parameters"] = _count_parameters(detector.model.path)
+    row["parameters"] = _count_parameters(detector.model)
+    row["device"], row["gpu"] = detector.engine.device, detector.engine.gpu and str(detector.engine.gpu)
     return row
 
 
@@ -198,8 +200,8 @@ def _percentiles(name: str, seconds: list[float]) -> dict[str, float]:
     return {**ranks, f"{name}_samples": len(seconds)}
 
 
-def _count_parameters(model: Path) -> int | None:
-    if model.suffix.lower() != ".onnx":  # a TensorRT plan does not tell
+def _count_parameters(model: ModelFile) -> int | None:
+    if model.plan is not None:  # a TensorRT plan does not tell
         return None
-    graph = onnx.load(model, format="protobuf", load_external_data=False).graph
+    graph = onnx.load(model.path, format="protobuf", load_external_data=False).graph
     return sum(math.prod(weight.dims) for weight in graph.initializer)

@@ -12,7 +12,7 @@ from boxtrail.eval.hota import hota_sums
 from boxtrail.eval.identities import Identities, identified_boxes
 from boxtrail.eval.matching import Overlaps
 from boxtrail.eval.six_case import EMPTY, six_case_iou
-from boxtrail.formats.tables import BoxTable
+from boxtrail.formats.tables import NO_CLASS, BoxTable
 
 
 @dataclass(frozen=True)
@@ -102,14 +102,15 @@ def score_tracks(
 ) -> Scores:
     """Score one sequence. `length` defaults to the last frame with a box.
 
-    With `by_class`, the identity metrics match a box only to one of the same class number.
+    With `by_class`, the identity metrics match a box only to one of the same class number, or of none.
     """
     length = length or last_with_a_box(truth.table, tracks)
     labelled, predicted = truth.prepare(tracks)
     per_frame = six_case_iou(labelled, predicted, length)
     overlaps = Overlaps.between(labelled, predicted)
     if by_class:
-        overlaps = overlaps[labelled.classes[overlaps.truth] == predicted.classes[overlaps.predicted]]
+        ours, theirs = labelled.classes[overlaps.truth], predicted.classes[overlaps.predicted]
+        overlaps = overlaps[(ours == theirs) | (ours == NO_CLASS) | (theirs == NO_CLASS)]
     identities = Identities.of(labelled.ids, predicted.ids, overlaps)
     clear = clear_counts(overlaps, identities, labelled.frames, predicted.frames)
     return Scores(

@@ -40,6 +40,8 @@ _SPELLINGS = {
     "score": "score conf confidence",
     "class_id": "classid categoryid",
     "class": "class classname cls label category",
+    "origin_x": "originx",
+    "origin_y": "originy",
 }
 
 
@@ -82,7 +84,10 @@ def read_delimited(path: Path, data: bytes) -> Columns:
     if "centre_x" in values:
         values["left"] = values["centre_x"] - values["width"] / 2
         values["top"] = values["centre_y"] - values["height"] / 2
-    if _holds_classes(after_score := matrix[:, _after_score(layout)]):
+    after_score = matrix[:, _after_score(layout)]
+    if _holds_origins(after_score, values.get("id")):
+        values["origin_x"], values["origin_y"] = after_score[:, 1], after_score[:, 2]
+    elif _holds_classes(after_score):
         values["class_id"] = after_score[:, 0]
     return Columns(values, lines, _name_classes(values, list(labels)) if labels else ClassNames())
 
@@ -177,7 +182,7 @@ def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
         named = free | {name: column for name, column in named.items() if name not in free or name == "score"}
     for box in ("left top right bottom", "left top width height", "centre_x centre_y width height"):
         if named.keys() >= {"frame", *box.split()}:
-            kept = {"frame", "time", "id", "score", "class_id", "class", *box.split()}
+            kept = {"frame", "time", "id", "score", "class_id", "class", "origin_x", "origin_y", *box.split()}
             return {name: column for name, column in named.items() if name in kept}
     raise InputError(
         f"{path}: cannot find the frame and the box in the header {', '.join(header)[:120]!r}; "
@@ -192,6 +197,14 @@ def _after_score(layout: _Layout) -> slice:
     if not is_ordered or layout.fields.keys() & {"class", "class_id"}:
         return slice(0)
     return slice(start + len(_MOT_ORDER), None)
+
+
+def _holds_origins(after_score: np.ndarray, ids: np.ndarray | None) -> bool:
+    """Boxtrail fills the last two of MOTChallenge's three spare columns, once for each track at most."""
+    if ids is None or after_score.shape[1] != 3 or (after_score[:, 0] != -1).any():
+        return False
+    stating = ids[(after_score[:, 1] != -1) | (after_score[:, 2] != -1)]
+    return 0 < len(stating) == len(np.unique(stating)) and bool(np.isfinite(after_score).all())
 
 
 def _holds_classes(after_score: np.ndarray) -> bool:

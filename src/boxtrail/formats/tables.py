@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from boxtrail.boxes import Tracks
 
 MAX_BYTES = 1 << 30
-NO_ID = NO_CLASS = -1
+NO_ID = NO_CLASS = _NO_ORIGIN = -1
 _LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,7 @@ class BoxTable:
     times: dict[int, float] = field(default_factory=dict)  # seconds by frame, for the frames that state it
     path: Path | None = None
     lines: np.ndarray | None = None  # (n,) each row's line in `path`
+    origins: np.ndarray | None = None  # (n, 2) as in Tracks, if the file has any
 
     @classmethod
     def stack(cls, tracks_by_frame: Iterable[tuple[int, "Tracks"]], names: ClassNames | None = None) -> Self:
@@ -72,6 +73,7 @@ class BoxTable:
             scores=self.scores[rows],
             classes=self.classes[rows],
             lines=None if self.lines is None else self.lines[rows],
+            origins=None if self.origins is None else self.origins[rows],
         )
 
     @property
@@ -116,7 +118,7 @@ def _read_bytes(path: Path) -> bytes:
     raise InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB, the limit for a file of boxes; split it")
 
 
-_JSON_FIELDS = ("frame", "id", "left", "top", "right", "bottom", "score", "class_id")
+_JSON_FIELDS = ("frame", "id", "left", "top", "right", "bottom", "score", "origin_x", "origin_y", "class_id")
 
 
 def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
@@ -138,9 +140,9 @@ def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
                 label = int(box.get("class_id", NO_CLASS))
                 if "class" in box and label != NO_CLASS:
                     names[label] = str(box["class"])
-                rows.append(
-                    (frame, *map(float, (box.get("id", NO_ID), x1, y1, x2, y2, box.get("score", 1))), label)
-                )
+                origin_x, origin_y = box.get("origin", (_NO_ORIGIN, _NO_ORIGIN))
+                numbers = (box.get("id", NO_ID), x1, y1, x2, y2, box.get("score", 1), origin_x, origin_y)
+                rows.append((frame, *map(float, numbers), label))
                 row_lines.append(number)
             first = frame_lines.setdefault(int(frame), number)
         except json.JSONDecodeError as error:
@@ -192,6 +194,10 @@ def _table(path: Path, columns: Columns) -> BoxTable:
         path,
         lines,
     )
+    if "origin_x" in values:
+        origins = np.column_stack([numbers(name, _NO_ORIGIN) for name in ("origin_x", "origin_y")])
+        if (stated := (origins != _NO_ORIGIN).any(axis=1)).any():
+            table.origins = np.where(stated[:, None], origins, np.nan)
     if len(inverted := np.flatnonzero((right < left) | (bottom < top))):
         log.warning(
             "%s: a box has a negative width or height, so it overlaps nothing (%d in all)",

@@ -80,7 +80,7 @@ def fit(
 def require_device(device: str) -> None:
     if device != "cpu":
         count = vendors.load("torch", "training").cuda.device_count()
-        if int(device.partition(":")[2] or 0) >= count:
+        if int(device.removeprefix("cuda:")) >= count:
             raise InputError(
                 f"--device {device} needs an NVIDIA GPU and a CUDA build of torch; it finds {count}"
             )

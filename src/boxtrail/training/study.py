@@ -66,7 +66,7 @@ class Study:
     def _check(self, overwrite: bool) -> None:
         """A mistake in the last cell of the grid should not wait for the first to train."""
         require_export_extra("the study")
-        train.check_device(self.device)
+        device = train.torch_device(self.device)
         check_fraction("--min-score", self.min_score)
         if isinstance(self.source, Path):
             dataset.refuse_overlap(self.source, self.folder / "dataset")
@@ -78,8 +78,8 @@ class Study:
         for recipe in self.recipes:
             if recipe.start and model_path(recipe.start).resolve().parent.parent == self._runs.resolve():
                 raise InputError(f"{recipe.start} is a result of this study; choose another --out")
-        if self.device != "cpu":
-            run_isolated(partial(require_device, self.device), "the study")
+        if device != "cpu":
+            run_isolated(partial(require_device, device), "the study")
 
     @property
     def _runs(self) -> Path:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -18,6 +17,7 @@ from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import read_upright
 from boxtrail.formats.labels import Dataset, LabelledImage, NoDatasetError
 from boxtrail.host import usable_cores
+from boxtrail.runtime.engines import check_choice
 from boxtrail.runtime.exporting import export_checked
 from boxtrail.runtime.models import model_path
 from boxtrail.training.fitting import CHECKPOINT, RESULTS, fit
@@ -43,7 +43,7 @@ def train(
     data: Path, recipe: Recipe, folder: Path, *, device: str = "cpu", overwrite: bool = False
 ) -> Trained:
     require_export_extra("training")
-    check_device(device)
+    device = torch_device(device)
     sides = _read_sides(data)
     asked = {**asdict(recipe), "data": fingerprint(image for side in sides.values() for image in side.images)}
     state = read_state(folder / _STATE)
@@ -82,9 +82,10 @@ def _begin(folder: Path, state: dict[str, Any]) -> None:
     write_state(folder / _STATE, state)
 
 
-def check_device(device: str) -> None:
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
-        raise InputError(f"unknown device {device!r}; choose cpu, cuda or cuda:N")
+def torch_device(device: str) -> str:
+    """From any --device value. As for the detector, auto is the CPU."""
+    check_choice("auto", device, "auto")
+    return "cpu" if device in ("auto", "cpu") else f"cuda:{device.removeprefix('cuda').lstrip(':') or 0}"
 
 
 def clear_run(folder: Path) -> None:

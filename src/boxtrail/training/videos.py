@@ -14,8 +14,8 @@ from boxtrail.eval.ground_truth import GroundTruth
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import upright_size
 from boxtrail.formats.labels import LabelledImage, to_xyxy
-from boxtrail.formats.sequences import Sequence, read_class_names
-from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
+from boxtrail.formats.sequences import Sequence
+from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
 from boxtrail.runtime.sources.images import natural_key
 from boxtrail.training.footage import frame_files, labelled_sequences
@@ -82,8 +82,8 @@ def _read_sequences(
     numbers: dict[str, int] = {}
     for index, (folder, sequence) in enumerate(sequences.items()):
         assert sequence.truth
-        table = read_boxes(sequence.truth)
-        table.names = table.names or read_class_names(sequence.truth)
+        truth = GroundTruth.read(sequence.truth, needs_ids=False)
+        table = truth.table
         files = frame_files(sequence, scratch / str(index), every)
         # MOT17 ships each video three times, and copies on both sides of a split would leak.
         content = hashlib.sha256(table.xyxy.tobytes() + files[0].read_bytes()).digest()
@@ -92,7 +92,6 @@ def _read_sequences(
             continue
         _check_frames(table, sequence, len(files))
         size = upright_size(files[0])[:2]
-        truth = GroundTruth.of(table)
         table.xyxy = _corners(truth, box_order, size)
         table.classes = _shared_numbers(truth, numbers)
         counted = table[truth.counted]
