@@ -85,6 +85,18 @@ def test_classes_are_chosen_merged_and_renumbered(tmp_path):
     assert labels_in(tmp_path / "out") == ({0: "hat", 1: "footwear"}, [([1, 0], [BOX] * 2)] * 4)
 
 
+@pytest.mark.parametrize(("choice", "name"), [("shoe", "shoe"), ("shoe=1", "shoe"), ("1", "1")])
+def test_a_lone_class_with_no_name_takes_the_one_given(tmp_path, choice, name):
+    source = write_sequence(tmp_path / "in", labels=None)
+    build_dataset(source, tmp_path / "out", Choices([choice], split="frames"))
+    assert labels_in(tmp_path / "out") == ({0: name}, [([0], [BOX])] * 4)
+
+
+def test_a_bare_video_is_told_what_it_lacks(tmp_path, toy_video):
+    with pytest.raises(InputError, match=r"gt/gt\.txt"):
+        build_dataset(toy_video, tmp_path / "out", FRAMES)
+
+
 def test_sequences_that_number_their_classes_differently_are_joined_by_name(tmp_path):
     write_sequence(tmp_path / "in" / "a", labels="shoe\ncup\n")
     write_sequence(tmp_path / "in" / "b", labels="cup\nshoe\n", frames=3)

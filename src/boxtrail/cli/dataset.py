@@ -71,6 +71,6 @@ def dataset(
             json.dumps({"data": str(out / DATA_FILE), **{name: asdict(side) for name, side in sides.items()}})
         )
     for name, side in sides.items():
-        videos = f" of {side.videos} videos" if side.videos < side.images else ""
+        videos = f" of {side.videos} video{'s' * (side.videos > 1)}" if side.videos < side.images else ""
         console.say(f"{name}: {side.images} images{videos}, {sum(side.boxes.values())} boxes")
     console.say(f"wrote {out / DATA_FILE}")

@@ -7,7 +7,7 @@ import numpy as np
 from boxtrail.errors import InputError
 from boxtrail.formats.coco import is_coco_file, read_coco
 from boxtrail.formats.images import images_below, walk_files
-from boxtrail.formats.labels import HELD_OUT, Dataset, log, parse_box_order
+from boxtrail.formats.labels import HELD_OUT, Dataset, NoDatasetError, log, parse_box_order
 from boxtrail.formats.plain_text import read_text
 from boxtrail.formats.voc import read_voc
 from boxtrail.formats.yolo import read_yolo_folder, read_yolo_yaml
@@ -30,7 +30,7 @@ def read_dataset(path: Path, *, split: str | None = None, box_order: str | None 
         file = path if root == path.parent else path.parent.resolve() / path.name
         dataset = read_coco(root, [file], None if split == HELD_OUT else split, box_order)
     else:
-        raise InputError(f"{path} is not a dataset; give a YOLO data.yaml, a COCO .json file or a folder")
+        raise NoDatasetError(f"{path} is not a dataset; give a YOLO data.yaml, a COCO .json file or a folder")
     _fit_boxes(dataset, path)
     return dataset
 

@@ -13,6 +13,7 @@ from boxtrail.formats.labels import (
     Dataset,
     Label,
     LabelledImage,
+    NoDatasetError,
     choose_split,
     group_by_split,
     label_image,
@@ -113,9 +114,9 @@ def _read(
 ) -> Dataset:
     label_files = {path: _label_file(path) for path in paths}
     if not label_files:
-        raise InputError(f"{where}: found no images")
+        raise NoDatasetError(f"{where}: found no images")
     if not any(label_files.values()):
-        raise InputError(
+        raise NoDatasetError(
             f"{where}: found no labels; expected YOLO .txt files in labels/ or beside the images, "
             "a COCO .json file or Pascal VOC .xml files"
         )

@@ -17,7 +17,7 @@ from boxtrail.errors import InputError
 from boxtrail.eval.class_names import are_named, renumbered, spelling
 from boxtrail.files import check_outputs, reporting_write_errors
 from boxtrail.formats.labels import LabelledImage
-from boxtrail.names import ClassChoice, ClassNames, select_classes
+from boxtrail.names import ClassNames, select_classes
 from boxtrail.scenes.clips import FRAMES, camera_of, write_clip
 from boxtrail.training.splits import stratified_split
 from boxtrail.training.videos import Video, read_videos
@@ -142,15 +142,23 @@ def scratch_in(out: Path) -> Iterator[Path]:
                 out.rmdir()
 
 
-def choose_classes(choice: ClassChoice, names: ClassNames) -> tuple[dict[int, int], list[str]]:
+def choose_classes(choice: list[str] | None, names: ClassNames) -> tuple[dict[int, int], list[str]]:
     """Each chosen class's new number, from 0 in the order of the choice, and the names by that number."""
-    selection = select_classes(choice, names)
+    selection = select_classes(_as_naming(choice, names), names)
     positions = {label: position for position, label in enumerate(selection.names)}
     return {old: positions[label] for old, label in selection.labels.items()}, [*selection.names.values()]
 
 
+def _as_naming(choice: list[str] | None, names: ClassNames) -> list[str] | None:
+    """For labels with one class and no name for it, `--classes shoe` can only be what to call it."""
+    term = ",".join(choice or []).strip()
+    if len(names) == 1 and not are_named(names) and term and not re.search(r"[,=]|^\d+$", term):
+        return [f"{term}={min(names)}"]
+    return choice
+
+
 def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: Choices) -> dict[str, Side]:
-    if not are_named(names) and "=" not in "".join(choices.classes or []):
+    if not are_named(names) and "=" not in "".join(_as_naming(choices.classes, names) or []):
         logger.warning(
             "the classes have only numbers; name them as in --classes shoe=%s", min(names.values())
         )

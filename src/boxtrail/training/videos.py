@@ -13,7 +13,7 @@ from boxtrail.errors import InputError
 from boxtrail.eval.ground_truth import GroundTruth
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import upright_size
-from boxtrail.formats.labels import LabelledImage, to_xyxy
+from boxtrail.formats.labels import LabelledImage, NoDatasetError, to_xyxy
 from boxtrail.formats.sequences import Sequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
@@ -44,7 +44,10 @@ def read_videos(
     """One frame in `every` is kept. Those of video files are written below `scratch`."""
     if sequences := labelled_sequences(source):
         return _read_sequences(source, sequences, scratch, every, box_order)
-    dataset = read_dataset(source, box_order=box_order)
+    try:
+        dataset = read_dataset(source, box_order=box_order)
+    except NoDatasetError as error:
+        raise InputError(f"{error}; for a video, give a folder that holds it and gt/gt.txt") from error
     videos = [
         Video(path, dict([*enumerate(images, 1)][::every]))
         for path, images in _sort_into_videos(dataset.images).items()
