@@ -83,7 +83,7 @@ def _fit(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> np.ndarra
 
 def _count_moved(points: np.ndarray, motion: np.ndarray) -> int:
     shifts = points @ motion[:, :2].T + motion[:, 2] - points
-    return np.count_nonzero(np.hypot(*shifts.T) > _AGREEING_DISTANCE)
+    return int(np.count_nonzero(np.hypot(*shifts.T) > _AGREEING_DISTANCE))
 
 
 @kernel

@@ -274,7 +274,7 @@ def _report(work: Workspace, out: Columns, out_start: int) -> int:
             continue
         if track.id and not track.lost:
             row, detection = np.uint64(out_start + shown), work.found[np.uint64(track.column)]
-            box, found = box_of(track, settings.filters_aspect), box_at(work.boxes, np.uint64(track.column))
+            box, found = box_of(track, settings.filters_aspect), box_at(work.boxes, track.column)
             for edge in range(4):
                 xyxy[row, edge] = found[edge] + settings.smoothing * (box[edge] - found[edge])
             ids[row], classes[row], scores[row], rows[row] = (
