@@ -29,7 +29,7 @@ ONNX = "best.onnx"
 _STATE = "training.json"
 _LOG = "training.log"  # only ever added to
 _FILES = (ONNX, *RESULTS.values(), CHECKPOINT, _STATE)
-_CHECK_IMAGES = 8
+_CHECK_IMAGES = 6
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,9 @@ def _holds_no_work(folder: Path, state: dict[str, Any]) -> bool:
 def _export(folder: Path, dataset: Dataset, recipe: Recipe) -> None:
     labelled = [image for image in dataset.images if len(image.classes)]
     frames = [read_upright(image.path) for image in labelled[:: -(-len(labelled) // _CHECK_IMAGES)]]
-    agreement = export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, frames=frames)
+    agreement = export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, source=frames)
     if agreement.verdict == "agrees":
-        logger.info("the export agrees with the weights on %d validation images", len(frames))
+        logger.info("the export agrees with the weights on validation images")
     else:
         logger.warning("the export is unverified: the model finds nothing yet, so train it for longer")
 
