@@ -1,6 +1,7 @@
 """Class names, and the choice among them that `--classes` makes."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -75,4 +76,4 @@ def _numbers(term: str | int, names: Mapping[int, str]) -> list[int]:
 
 
 def _plain(name: str) -> str:
-    return name.casefold().replace("_", " ").replace("-", " ")
+    return unicodedata.normalize("NFKC", name).casefold().replace("_", " ").replace("-", " ")
