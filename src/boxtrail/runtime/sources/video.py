@@ -146,7 +146,7 @@ def _open(path: Path) -> InputContainer:
         raise InputError(f"{path} is empty")
     try:
         # Absolute, because FFmpeg takes what precedes a colon for a protocol.
-        return av.open(str(path.absolute()), metadata_errors="replace")
+        return av.open(path.absolute())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except av.FFmpegError as error:
