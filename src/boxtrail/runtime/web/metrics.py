@@ -35,7 +35,13 @@ class _Collector:
         frames = counter("frames", "Frames tracked.")
         dropped = counter("dropped_frames", "Frames dropped to keep up.")
         reconnects = counter("reconnects", "Times that the source was opened again.")
-        crossings = counter("crossings", "Tracks that crossed a line.", "line", "direction")
+        crossings = counter("crossings", "Of a line, or into and out of a zone.", "name", "direction")
+        of_zones: dict[str, CounterMetricFamily | GaugeMetricFamily] = {
+            "occupancy": gauge("zone_occupancy", "Tracks in the zone.", "name"),
+            "peak": gauge("zone_peak_occupancy", "The most that were in the zone at once.", "name"),
+            "visits": counter("zone_visits", "Stays in the zone.", "name"),
+            "mean_dwell": gauge("zone_mean_dwell_seconds", "The mean length of a stay.", "name"),
+        }
         fps = gauge("fps", "Frames tracked a second, lately.")
         tracks = gauge("tracks", "Tracks in the last frame.")
         age = gauge("frame_age_seconds", "Time since the last frame was tracked.")
@@ -55,10 +61,14 @@ class _Collector:
             if totals.frames and (result := feed.latest):
                 tracks.add_metric([source], len(result.tracks))
                 age.add_metric([source], monotonic() - totals.at)
-                for line, by_direction in result.counts.items():
-                    for direction, count in by_direction.items():
-                        crossings.add_metric([source, _label(line), _label(direction)], count)
-        yield from (state, frames, dropped, reconnects, crossings, fps, tracks, age, latency)
+                for name, figures in result.counts.items():
+                    for key, value in figures.items():
+                        if key in of_zones:
+                            of_zones[key].add_metric([source, _label(name)], value)
+                        else:
+                            crossings.add_metric([source, _label(name), key], value)
+        yield from (state, frames, dropped, reconnects, fps, tracks, age, latency, crossings)
+        yield from of_zones.values()
 
 
 def _label(name: str) -> str:

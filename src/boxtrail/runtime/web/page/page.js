@@ -67,16 +67,17 @@ function showFigures(tile, source) {
   const counts = JSON.stringify(source.counts);
   if (tile.dataset.counts === counts) return;
   tile.dataset.counts = counts;
-  tile.querySelector(".counts").replaceChildren(...Object.entries(source.counts).map(countsOfLine));
+  tile.querySelector(".counts").replaceChildren(...Object.entries(source.counts).map(countsOfRegion));
 }
 
-function countsOfLine([line, byDirection]) {
+function countsOfRegion([name, figures]) {
+  const { occupancy: inside, entries, exits } = figures;
   const item = document.createElement("li");
-  item.append(`${line}:`);
-  Object.entries(byDirection).forEach(([direction, count], index) => {
+  item.append(`${name}:`);
+  Object.entries(inside === undefined ? figures : { inside, entries, exits }).forEach(([word, count], index) => {
     const figure = document.createElement("b");
     figure.textContent = count.toLocaleString();
-    item.append(index ? ", " : " ", figure, ` ${direction}`);
+    item.append(index ? ", " : " ", figure, ` ${word}`);
   });
   return item;
 }
