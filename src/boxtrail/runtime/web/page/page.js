@@ -5,6 +5,7 @@ const RETRY_MS = 1000;
 const TIMEOUT_MS = 10000;
 const NARROWEST_TILE = 280;
 const TILE_TEXT_HEIGHT = 80;
+const SMALLEST_PICTURE = { width: 400, height: 225 }; // labels would cover a smaller one
 
 const grid = document.querySelector("main");
 const summary = document.querySelector("#summary");
@@ -64,6 +65,7 @@ function showFigures(tile, source) {
     setText(figure, source[key].toLocaleString());
     figure.classList.toggle("warning", source[key] > 0);
   }
+  tile.querySelector(".reconnects").parentElement.hidden = !source.reconnects;
   const counts = JSON.stringify(source.counts);
   if (tile.dataset.counts === counts) return;
   tile.dataset.counts = counts;
@@ -77,7 +79,7 @@ function countsOfRegion([name, figures]) {
   Object.entries(inside === undefined ? figures : { inside, entries, exits }).forEach(([word, count], index) => {
     const figure = document.createElement("b");
     figure.textContent = count.toLocaleString();
-    item.append(index ? ", " : " ", figure, ` ${word}`);
+    item.append(`${index ? "," : ""} ${word} `, figure);
   });
   return item;
 }
@@ -95,10 +97,11 @@ async function showPicture(tile, jpeg) {
 }
 
 function nextQuery() {
-  const screen = grid.querySelector("section:not([hidden]) .screen") ?? grid;
+  const screens = [...grid.querySelectorAll(".screen")];
+  const largest = (side) => Math.ceil(devicePixelRatio * Math.max(...screens.map((screen) => screen[side])));
   const query = new URLSearchParams({
-    width: Math.ceil(screen.clientWidth * devicePixelRatio),
-    height: Math.ceil(screen.clientHeight * devicePixelRatio),
+    width: Math.max(SMALLEST_PICTURE.width, largest("clientWidth")),
+    height: Math.max(SMALLEST_PICTURE.height, largest("clientHeight")),
   });
   if (enlarged !== null) query.set("only", enlarged);
   const isSameAsBefore = asked === String(query);
