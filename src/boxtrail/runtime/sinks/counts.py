@@ -44,6 +44,13 @@ class _RecordSink(ABC):
         self._sources[result.source] = counted.counter, result.clock and result.clock - result.time
         self._emit(result.source, counted, math.inf if is_live else result.time - _SETTLING)
 
+    def move_to(self, file: BinaryIO) -> None:
+        """Carry on in another file. The tracks go on too."""
+        self._file.close()
+        self._file = LineFile(file)
+        if self._fields:
+            self._file.write(records.header(self._suffix, self._fields))
+
     def close(self) -> None:
         try:
             for source, (counter, _) in self._sources.items():

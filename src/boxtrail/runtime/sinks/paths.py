@@ -60,7 +60,6 @@ class PathSink:
 
     def close(self) -> None:
         if self._counted:
-            self._counted.counter.finish()
             _save(self._path, self._canvas, self._counted.counter)
 
 
