@@ -73,7 +73,8 @@ class Feed:
         self.latency_counts[bisect_left(LATENCY_BOUNDS, result.latency)] += 1
         if not self._marks or totals.at - self._marks[-1].at >= _MARK_EVERY:
             self._marks.append(totals)
-        line = partial(TEXT_FORMATS[".jsonl"].lines, result.frame, result.time, result.tracks, result.names)
+        fields = result.frame, result.time, result.tracks, result.names, self.name, result.clock
+        line = partial(TEXT_FORMATS[".jsonl"].lines, *fields)
         self._journal.add(Record(self.name, line))
 
     def close(self) -> None:
