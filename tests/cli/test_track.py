@@ -11,7 +11,7 @@ import pytest
 import toys
 
 from boxtrail import InputError
-from boxtrail.cli.track import parse_seconds
+from boxtrail.cli.times import parse_seconds
 from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.sinks.drawing import colour_of
 

@@ -5,7 +5,7 @@ import pytest
 
 import boxtrail
 from boxtrail.boxes import iou_matrix
-from boxtrail.runtime.finders import ModelFinder
+from boxtrail.runtime.finders import ModelFinders
 from boxtrail.runtime.sources import open_source
 
 
@@ -21,7 +21,7 @@ def test_each_readable_file_gives_the_boxes_of_the_clean_one(
     detector = boxtrail.Detector(coco_weights, classes="person")
 
     def detect(source):
-        (worker,) = ModelFinder(detector, source).workers(1, with_view=False)
+        worker = ModelFinders(detector, "person", [source]).open(source, with_view=False)[1][0]
         return [worker(frame) for frame in source.frames()]
 
     clean = [found.detections for found in detect(open_source("clean.mp4"))]

@@ -1,6 +1,7 @@
 """Messages and progress, on standard error."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -19,7 +20,8 @@ def stderr() -> "Console":
 
 
 def say(line: str) -> None:
-    """Print one line, with any control characters in it spelt out."""
+    """Print one line, with any control characters in it spelt out, and no URL's login."""
+    line = re.sub(r"(?<=\w\w:)(/+)\S*:\S*@", r"\1", line)
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
     stderr().print(text, soft_wrap=True)
 
@@ -47,4 +49,5 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[], None]]:
 
 class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage())

@@ -1,38 +1,46 @@
 """`boxtrail track`."""
 
 import json
-import re
-from contextlib import closing
+import os
+from contextlib import ExitStack, closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from boxtrail import defaults
-from boxtrail.cli import console, options
+from boxtrail.cli import console, count, options
+from boxtrail.cli.times import parse_seconds
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
+from boxtrail.trackers.counting_defaults import ANCHOR, MARGIN
 
 if TYPE_CHECKING:
-    from boxtrail.runtime.summary import Summary
+    from boxtrail.runtime.run import Run
 
-_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SOURCE_HELP = (
+    "Videos, folders of images, webcam numbers, or RTSP, RTMP and HTTP URLs. NAME=SOURCE names one. "
+    "${VARIABLE} in a URL is read from the environment."
+)
+_OUT_HELP = (
+    ".txt (MOTChallenge), .csv, .jsonl, .mp4 or .png (all paths); - is JSON Lines on standard output. "
+    "{source} stands for a source's name. May repeat."
+)
+_LISTEN_HELP = "HOST:PORT or PORT for --show. Beyond loopback it needs BOXTRAIL_TOKEN."
+_LIVE = "Live"
+_FILES_LISTED = 12
 
 
 def track(
-    source: Annotated[str, Argument(help="A video file, or a folder of images.")],
-    out: Annotated[
-        list[Path] | None,
-        Option(
-            help=".txt (MOTChallenge), .csv, .jsonl or .mp4; - is JSON Lines on standard output. May repeat."
-        ),
-    ] = None,
+    sources: Annotated[list[str], Argument(help=_SOURCE_HELP, metavar="SOURCE...")],
+    out: Annotated[list[Path] | None, Option(help=_OUT_HELP)] = None,
     model: options.Model = None,
     classes: options.Classes = None,
     imgsz: options.Imgsz = None,
     tracker: options.Tracker = defaults.TRACKER,
     engine: options.Engine = "auto",
-    device: options.Device = "cpu",
+    device: options.Device = "auto",
     precision: options.Precision = "auto",
     conf: options.Conf = defaults.CONF,
     min_score: options.MinScore = 0.0,
@@ -43,78 +51,133 @@ def track(
     ] = False,
     start: Annotated[str, Option(help="Where to begin: 90, 1.5m or 1:30.")] = "0",
     duration: Annotated[str | None, Option(help="How much to track: 90, 1.5m or 1:30.")] = None,
-    max_frames: Annotated[int | None, Option(help="Stop after this many frames.")] = None,
+    max_frames: Annotated[int | None, Option(help="Stop after this many frames of each source.")] = None,
     frame_rate: Annotated[float | None, Option(help="Of a folder of images.", show_default="30")] = None,
     save_detections: Annotated[Path | None, Option(help="Record the detector's output.")] = None,
     detections: Annotated[Path | None, Option(help="Replay recorded detections, with no detector.")] = None,
+    realtime: Annotated[
+        bool, Option("--realtime", help="Play files as if they were cameras.", rich_help_panel=_LIVE)
+    ] = False,
+    segment: Annotated[
+        str | None, Option(help="Start new output files this often: 10m or 1h.", rich_help_panel=_LIVE)
+    ] = None,
+    show: Annotated[
+        bool, Option("--show", help="Serve a page to watch in a browser.", rich_help_panel=_LIVE)
+    ] = False,
+    listen: Annotated[
+        str | None, Option(help=_LISTEN_HELP, show_default="127.0.0.1:8470", rich_help_panel=_LIVE)
+    ] = None,
+    line: count.Lines = None,
+    zone: count.Zones = None,
+    ignore: count.Ignore = None,
+    anchor: count.Anchor = ANCHOR,
+    margin: count.Margin = MARGIN,
+    min_duration: count.MinDuration = "0",
+    events: count.Events = None,
+    objects: count.Objects = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Track the objects in a video."""
+    """Track the objects in videos or from cameras."""
     from boxtrail.runtime import run as runtime
-    from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs, numbered
+    from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs
+    from boxtrail.runtime.sources.address import Address
+    from boxtrail.runtime.sources.naming import from_home, name_sources
 
-    if not out:
-        names = numbered(Path(f"{Path(source).resolve().stem}-tracks"), ".csv")
-        out = [next(name for name in names if not name.exists())]
-    if as_json and STANDARD_OUTPUT in (*out, save_detections):
+    if as_json and STANDARD_OUTPUT in (*(out or []), save_detections, events, objects):
         raise InputError("--json and - both need standard output; give only one")
-    inputs = [Path(name).expanduser() for name in (source, model, tracker, detections) if name]
-    outputs = Outputs(out, save_detections, inputs=inputs, overwrite=overwrite)
-    run = runtime.track(
-        source,
-        model,
-        engine=engine,
-        device=device,
-        precision=precision,
-        imgsz=imgsz,
-        classes=classes,
-        conf=conf,
-        nms=nms,
-        nms_iou=nms_iou,
-        tracker=tracker,
-        min_score=min_score,
-        fill_gaps=fill_gaps,
-        detections=detections,
-        start=parse_seconds("--start", start),
-        duration=None if duration is None else parse_seconds("--duration", duration),
-        max_frames=max_frames,
-        frame_rate=frame_rate,
+    count.check_events(events, line, zone)
+    located = name_sources(sources)
+    liveness = {name: realtime or isinstance(place, Address) for name, place in located.items()}
+    inputs = [place for place in located.values() if isinstance(place, Path)]
+    outputs = Outputs(
+        out or [],
+        save_detections,
+        events=events,
+        objects=objects,
+        sources=liveness,
+        segment=None if segment is None else parse_seconds("--segment", segment),
+        inputs=inputs + [from_home(name) for name in (model, tracker, detections) if name],
+        overwrite=overwrite,
     )
-    try:
-        with (
-            run,
-            closing(outputs.record(run)) as results,
-            console.progress("Tracking", run.length) as advance,
-        ):
-            for _ in results:
-                advance()
-    except (DamagedSourceError, KeyboardInterrupt):
-        _report(run.summary(), outputs.written, as_json, is_whole=False)
-        raise
-    except BoxtrailError as error:
-        if not outputs.written:
+    with ExitStack() as stack:
+        viewer = None
+        if show or listen:
+            from boxtrail.runtime.web import DEFAULT_ADDRESS, Viewer
+
+            viewer = stack.enter_context(Viewer(listen or DEFAULT_ADDRESS, os.environ.get("BOXTRAIL_TOKEN")))
+            console.say(viewer.invitation)
+            if not any(liveness.values()):
+                console.say("A file is tracked at full speed; add --realtime to watch it at its own.")
+        run = runtime.track(
+            located,
+            model,
+            engine=engine,
+            device=device,
+            precision=precision,
+            imgsz=imgsz,
+            classes=classes,
+            conf=conf,
+            nms=nms,
+            nms_iou=nms_iou,
+            tracker=tracker,
+            min_score=min_score,
+            fill_gaps=fill_gaps,
+            detections=detections,
+            start=parse_seconds("--start", start),
+            duration=None if duration is None else parse_seconds("--duration", duration),
+            max_frames=max_frames,
+            frame_rate=frame_rate,
+            realtime=realtime,
+            lines=line or (),
+            zones=zone or (),
+            ignore=ignore or (),
+            anchor=anchor,
+            margin=margin,
+            min_duration=parse_seconds("--min-duration", min_duration),
+        )
+        pages = {name: viewer.add_source(name, partial(run.status, name)) for name in located if viewer}
+        try:
+            with (
+                run,
+                closing(outputs.record(run)) as results,
+                console.progress("Tracking", run.length) as advance,
+            ):
+                for result in results:
+                    if pages:
+                        pages[result.source].write(result)
+                    advance()
+        except (DamagedSourceError, KeyboardInterrupt):
+            _report(run, outputs.written, as_json, is_whole=False)
             raise
-        raise BoxtrailError(f"{error}; the results so far are in {_listed(outputs.written)}") from error
-    _report(run.summary(), outputs.written, as_json, is_whole=True)
+        except BoxtrailError as error:
+            if not outputs.written:
+                raise
+            raise BoxtrailError(f"{error}; the results so far are in {_listed(outputs.written)}") from error
+        _report(run, outputs.written, as_json, is_whole=True)
 
 
-def parse_seconds(option: str, text: str) -> float:
-    number = r"\d+\.?\d*|\.\d+"
-    if match := re.fullmatch(rf"\s*({number})\s*(ms|s|m|h|)\s*", text.lower()):
-        return float(match[1]) * _UNITS[match[2]]
-    if re.fullmatch(rf"\s*(\d+:){{1,2}}({number})\s*", text):
-        return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
-    raise InputError(f"{option} takes a time of zero or more, such as 90, 1.5m or 1:30, not {text!r}")
+def _report(run: "Run", written: list[Path], as_json: bool, is_whole: bool) -> None:
+    summary = run.summary()
+    if summary.frames:
+        _describe(run)
+    if written:
+        console.say(f"{'Wrote' if is_whole else 'The results so far are in'} {_listed(written)}")
+    if as_json:
+        sources = {name: asdict(run.summary(name)) for name in run.streams}
+        outputs = list(map(str, written))
+        print(json.dumps({**asdict(summary), "complete": is_whole, "outputs": outputs, "sources": sources}))
 
 
-def _report(summary: "Summary", written: list[Path], as_json: bool, is_whole: bool) -> None:
+def _describe(run: "Run") -> None:
     from boxtrail.runtime.summary import TINY_HEIGHT
 
-    detector = "replayed detections"
+    summary, detector = run.summary(), "replayed detections"
     if summary.input_shape:
-        height, width = summary.input_shape
-        detector = f"{summary.engine}, {summary.precision}, {width}x{height}"
+        shapes = dict.fromkeys(run.summary(name).input_shape for name in run.streams)
+        sizes = " and ".join(f"{shape[1]}x{shape[0]}" for shape in shapes if shape)
+        place = "" if summary.device == "cpu" else f" on {summary.device}"
+        detector = f"{summary.engine}{place}, {summary.precision}, {sizes}"
     console.say(f"{summary.frames} frames in {summary.seconds:.2f} s: {summary.fps:.0f} FPS ({detector})")
     stages = ", ".join(f"{stage} {ms:.2f}" for stage, ms in summary.stage_ms.items())
     console.say(f"ms a frame, side by side: {stages}")
@@ -126,11 +189,16 @@ def _report(summary: "Summary", written: list[Path], as_json: bool, is_whole: bo
         console.say("No tracks. For small objects, try a larger --imgsz.")
     if summary.input_shape and summary.tiny_share > 0.5:
         console.say(f"Most objects were under {TINY_HEIGHT} px tall for the detector; try a larger --imgsz.")
-    if written:
-        console.say(f"{'Wrote' if is_whole else 'The results so far are in'} {_listed(written)}")
-    if as_json:
-        print(json.dumps({**asdict(summary), "complete": is_whole, "outputs": list(map(str, written))}))
+    for name, stream in run.streams.items():
+        own = run.summary(name)
+        if stream.source.is_live:
+            console.say(f"{name}: {own.frames} frames, {own.dropped} dropped, {own.reconnects} reconnects")
+        elif len(run.streams) > 1:
+            console.say(f"{name}: {own.frames} frames, {own.tracks} tracks")
+        for line in stream.counting.describe() if stream.counting else ():
+            console.say(line)
 
 
 def _listed(paths: list[Path]) -> str:
-    return ", ".join(map(str, paths))
+    more = f" and {len(paths) - _FILES_LISTED} more" if len(paths) > _FILES_LISTED else ""
+    return ", ".join(map(str, paths[:_FILES_LISTED])) + more

@@ -6,38 +6,53 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from math import isnan
 
 from boxtrail.boxes import Detections, Tracks
 from boxtrail.names import ClassNames
 
-Row = tuple[int, list[float], float, int]  # id, xyxy, score, class
+Boxes = Tracks | Detections
+Row = tuple[int, list[float], float, int, str]  # id, xyxy, score, class, origin
 NO_ID = -1
 
 
 @dataclass(frozen=True)
 class TextFormat:
-    header: str
-    lines: Callable[[int, float, Tracks | Detections, ClassNames], str]  # frame, seconds, boxes, names
+    lines: Callable[..., str]  # of frame, time, boxes, names and, where they apply, source and clock
+    header: str = ""
+    live_header: str = ""
 
 
-def _rows(boxes: Tracks | Detections) -> Iterator[Row]:
-    ids = boxes.ids.tolist() if isinstance(boxes, Tracks) else [NO_ID] * len(boxes)
-    return zip(ids, boxes.xyxy.tolist(), boxes.scores.tolist(), boxes.classes.tolist(), strict=True)
+def _rows(boxes: Boxes, origin_form: str = "{:.2f},{:.2f}", no_origin: str = "-1,-1") -> Iterator[Row]:
+    ids, origins = [NO_ID] * len(boxes), [no_origin] * len(boxes)
+    if isinstance(boxes, Tracks):
+        ids = boxes.ids.tolist()
+        if boxes.origins is not None:
+            origins = [no_origin if isnan(x) else origin_form.format(x, y) for x, y in boxes.origins.tolist()]
+    columns = boxes.xyxy.tolist(), boxes.scores.tolist(), boxes.classes.tolist()
+    return zip(ids, *columns, origins, strict=True)
 
 
-def _digits(boxes: Tracks | Detections) -> tuple[str, str]:
+def _digits(boxes: Boxes) -> tuple[str, str]:
     """For coordinates and scores. Detections keep all of float32, so that a replay gives the same tracks."""
     return (".2f", ".4f") if isinstance(boxes, Tracks) else (".10g", ".9g")
 
 
-def _mot_lines(frame: int, time: float, boxes: Tracks | Detections, names: ClassNames) -> str:
+def _mot_lines(
+    frame: int,
+    time: float,
+    boxes: Boxes,
+    names: ClassNames,
+    source: str | None = None,
+    clock: float | None = None,
+) -> str:
     # TrackEval refuses tracks whose eighth column is above 1, so only detections keep their class there.
     keep_class = isinstance(boxes, Detections)
     px, share = _digits(boxes)
     return "".join(
         f"{frame},{id_},{x1:{px}},{y1:{px}},{x2 - x1:{px}},{y2 - y1:{px}},{score:{share}},"
-        f"{label if keep_class else -1},-1,-1\n"
-        for id_, (x1, y1, x2, y2), score, label in _rows(boxes)
+        f"{label if keep_class else -1},{origin}\n"
+        for id_, (x1, y1, x2, y2), score, label, origin in _rows(boxes)
     )
 
 
@@ -50,31 +65,49 @@ def csv_cell(text: str) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def _csv_lines(frame: int, time: float, boxes: Tracks | Detections, names: ClassNames) -> str:
+def _csv_lines(
+    frame: int,
+    time: float,
+    boxes: Boxes,
+    names: ClassNames,
+    source: str | None = None,
+    clock: float | None = None,
+) -> str:
     px, share = _digits(boxes)
+    ending = "" if clock is None else f",{clock:.3f}"
     return "".join(
         f"{frame},{time:.6f},{id_},{x1:{px}},{y1:{px}},{x2:{px}},{y2:{px}},{score:{share}},"
-        f"{label},{csv_cell(names[label])}\n"
-        for id_, (x1, y1, x2, y2), score, label in _rows(boxes)
+        f"{label},{csv_cell(names[label])},{origin}{ending}\n"
+        for id_, (x1, y1, x2, y2), score, label, origin in _rows(boxes)
     )
 
 
 _json_text = lru_cache(maxsize=4096)(json.dumps)
 
 
-def _jsonl_line(frame: int, time: float, boxes: Tracks | Detections, names: ClassNames) -> str:
+def _jsonl_line(
+    frame: int,
+    time: float,
+    boxes: Boxes,
+    names: ClassNames,
+    source: str | None = None,
+    clock: float | None = None,
+) -> str:
     px, share = _digits(boxes)
     records = ", ".join(
         f'{{"id": {id_}, "xyxy": [{x1:{px}}, {y1:{px}}, {x2:{px}}, {y2:{px}}], "score": {score:{share}}, '
-        f'"class_id": {label}, "class": {_json_text(names[label])}}}'
-        for id_, (x1, y1, x2, y2), score, label in _rows(boxes)
+        f'"class_id": {label}, "class": {_json_text(names[label])}{origin}}}'
+        for id_, (x1, y1, x2, y2), score, label, origin in _rows(boxes, ', "origin": [{:.2f}, {:.2f}]', "")
     )
     key = "tracks" if isinstance(boxes, Tracks) else "detections"
-    return f'{{"frame": {frame}, "time": {time:.6f}, "{key}": [{records}]}}\n'
+    place = "" if source is None else f', "source": {_json_text(source)}'
+    moment = "" if clock is None else f', "clock": {clock:.3f}'
+    return f'{{"frame": {frame}, "time": {time:.6f}{place}{moment}, "{key}": [{records}]}}\n'
 
 
+_CSV_COLUMNS = "frame,time,id,x1,y1,x2,y2,score,class_id,class,origin_x,origin_y"
 TEXT_FORMATS = {
-    ".txt": TextFormat("", _mot_lines),
-    ".csv": TextFormat("frame,time,id,x1,y1,x2,y2,score,class_id,class\n", _csv_lines),
-    ".jsonl": TextFormat("", _jsonl_line),
+    ".txt": TextFormat(_mot_lines),
+    ".csv": TextFormat(_csv_lines, f"{_CSV_COLUMNS}\n", f"{_CSV_COLUMNS},clock\n"),
+    ".jsonl": TextFormat(_jsonl_line),
 }

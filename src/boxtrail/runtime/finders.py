@@ -1,21 +1,21 @@
-"""The work on a frame that needs no other frame: its detections, from a model or from a file."""
+"""The work on a frame that needs no other frame: finding its detections."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
 from boxtrail.boxes import Detections
-from boxtrail.errors import InputError
-from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
-from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
-from boxtrail.runtime.detector import Detector, letterboxed, place
+from boxtrail.names import ClassChoice, ClassNames
+from boxtrail.runtime.detector import Detector, place
 from boxtrail.runtime.engines import Session
-from boxtrail.runtime.letterbox import InputSize, Letterbox, fit
+from boxtrail.runtime.left_out import LeftOut, SampledLeftOut
+from boxtrail.runtime.letterbox import Letterbox, Shape, fit
+from boxtrail.runtime.pictures import Picture
 from boxtrail.runtime.sources import Frame, Source
 from boxtrail.trackers import camera_motion
 
@@ -24,48 +24,90 @@ from boxtrail.trackers import camera_motion
 class Found:
     frame: Frame
     detections: Detections
-    view: camera_motion.View | None
+    view: camera_motion.View | None  # what camera motion is estimated from
     seconds: dict[str, float]  # by stage
 
 
 Worker = Callable[[Frame], Found]
 
 
-class Finder(ABC):
+@dataclass(frozen=True)
+class Finder:
+    """How one source's detections are found."""
+
     names: ClassNames
     letterbox: Letterbox
+    has_square_pixels: bool
+    left_out: LeftOut
     engine: str | None = None
+    device: str | None = None
     precision: str | None = None
 
+    def letterbox_of(self, picture: Picture) -> Letterbox:
+        """A picture of another size keeps its proportions, and its boxes go to the first frame's pixels."""
+        first = self.letterbox
+        if picture.shape == first.frame_shape or not self.has_square_pixels:
+            return first
+        return replace(fit(picture.shape, 1.0, first.input_shape, 1), frame_shape=first.frame_shape)
+
+
+class Finders(ABC):
+    """What the sources of a run share."""
+
+    count: int  # of worker threads
+
     @abstractmethod
-    def workers(self, count: int, with_view: bool) -> list[Worker]:
-        """One for each thread. A view is what camera motion is estimated from."""
+    def open(self, source: Source, with_view: bool) -> tuple[Finder, list[Worker]]:
+        """With one worker for each thread. Any thread may call it, while other sources are running."""
 
-    def _view(self, pixels: np.ndarray, detections: Detections) -> camera_motion.View:
-        picture = self.letterbox.picture(pixels)
-        return camera_motion.prepare(picture, detections.xyxy, self.letterbox.frame_shape[::-1])
+    def note_end(self) -> None:  # noqa: B027 (a model has nothing to say)
+        """Every source was read to its end."""
 
 
-class ModelFinder(Finder):
-    def __init__(self, detector: Detector, source: Source) -> None:
-        self._detector = detector
-        self.names = detector.names
-        self.letterbox = detector.letterbox(source.shape, source.pixel_aspect)
-        detector.check_engine(source.first, self.letterbox)
-        self.engine, self.precision = detector.engine.name, detector.engine.precision
+class ModelFinders(Finders):
+    """Sources of one input shape share their sessions. So a file gets the same boxes as it does alone."""
 
-    def workers(self, count: int, with_view: bool) -> list[Worker]:
-        sessions = self._detector.open_sessions(self.letterbox.input_shape, count)
-        return [partial(self._detect, session, with_view) for session in sessions]
+    def __init__(self, detector: Detector, classes: ClassChoice, sources: Sequence[Source]) -> None:
+        self._detector, self._classes = detector, classes
+        self._sessions: dict[Shape, list[Session]] = {}
+        self._lock = threading.Lock()
+        if ready := next((source for source in sources if source.state == "live"), None):
+            self._letterbox(ready)
+        # A live source has one frame at a time to offer, which is done soonest on more cores.
+        are_live = all(source.is_live for source in sources)
+        self.count = min(detector.concurrency, len(sources)) if are_live else detector.concurrency
 
-    def _detect(self, session: Session, with_view: bool, frame: Frame) -> Found:
+    def open(self, source: Source, with_view: bool) -> tuple[Finder, list[Worker]]:
+        detector = self._detector
+        with self._lock:
+            letterbox = self._letterbox(source)
+            engine, left_out = detector.engine, SampledLeftOut(detector, self._classes, letterbox)
+            is_square = source.pixel_aspect == 1
+            finder = Finder(
+                detector.names, letterbox, is_square, left_out, engine.name, engine.device, engine.precision
+            )
+            shape = letterbox.input_shape
+            sessions = self._sessions.get(shape) or detector.open_sessions(shape, self.count)
+            workers: list[Worker] = [partial(self._detect, finder, each, with_view) for each in sessions]
+            if shape not in self._sessions:  # otherwise other threads are using them
+                warm_up(workers, source)
+                self._sessions[shape] = sessions
+        return finder, workers
+
+    def _letterbox(self, source: Source) -> Letterbox:
+        letterbox = self._detector.letterbox(source.shape, source.pixel_aspect)
+        self._detector.check_engine(source.first, letterbox)
+        return letterbox
+
+    def _detect(self, finder: Finder, session: Session, with_view: bool, frame: Frame) -> Found:
         started = perf_counter()
-        place(frame.picture, self.letterbox, session.pixels)
+        letterbox = finder.letterbox_of(frame.picture)
+        place(frame.picture, letterbox, session.pixels)
         placed = perf_counter()
         output = session.infer()
         inferred = perf_counter()
-        detections = self._detector.decode(output, self.letterbox)
-        view = self._view(session.pixels, detections) if with_view else None
+        detections = self._detector.decode(output, letterbox)
+        view = view_of(session.pixels, letterbox, detections) if with_view else None
         seconds = {
             "letterbox": placed - started,
             "inference": inferred - placed,
@@ -74,54 +116,13 @@ class ModelFinder(Finder):
         return Found(frame, detections, view, seconds)
 
 
-class ReplayFinder(Finder):
-    def __init__(
-        self,
-        path: Path,
-        source: Source,
-        size: InputSize,
-        names: ClassNames,
-        classes: ClassChoice,
-        conf: float,
-    ) -> None:
-        table = read_boxes(path)
-        if len(table) and table.frames[0] == 0:
-            raise InputError(f"{table.place(0)}: the frame is 0, but frames count from 1")
-        selection = _select(table, table.names or names, classes)
-        table.classes = np.maximum(table.classes, 0)
-        table = table[(table.scores >= conf) & np.isin(table.classes, list(selection.labels))]
-        present, rows = np.unique(table.classes, return_inverse=True)
-        labels = np.array([selection.labels[number] for number in present], np.int64)[rows]
-        self._frames = table.frames
-        self._detections = Detections(table.xyxy.astype(np.float32), table.scores.astype(np.float32), labels)
-        self.names = selection.names
-        self.letterbox = fit(source.shape, source.pixel_aspect, size, 1)
-
-    def workers(self, count: int, with_view: bool) -> list[Worker]:
-        return [partial(self._look_up, with_view)] * count
-
-    def _look_up(self, with_view: bool, frame: Frame) -> Found:
-        started = perf_counter()
-        detections = self._detections[slice(*self._frames.searchsorted((frame.number, frame.number + 1)))]
-        view = None
-        if with_view:
-            view = self._view(letterboxed(frame.picture, self.letterbox), detections)
-        return Found(frame, detections, view, {"boxes": perf_counter() - started})
+def view_of(pixels: np.ndarray, letterbox: Letterbox, detections: Detections) -> camera_motion.View:
+    return camera_motion.prepare(letterbox.picture(pixels), detections.xyxy, letterbox.frame_shape[::-1])
 
 
-def _select(table: BoxTable, names: ClassNames, classes: ClassChoice) -> Selection:
-    if (table.classes == NO_CLASS).all():
-        # Such a file holds one kind of object, so one name can only be what to call it.
-        terms = [classes] if isinstance(classes, str | int) else list(classes or ["0"])
-        if len(terms) != 1 or "," in str(terms[0]):
-            raise InputError(f"{table.path} has no classes to choose among; give --classes one name at most")
-        return Selection({0: 0}, ClassNames({0: str(terms[0])}))
-    known = {**{number: str(number) for number in np.unique(table.classes.clip(0)).tolist()}, **names}
-    try:
-        return select_classes(classes, known)
-    except InputError as error:
-        if names:
-            raise
-        raise InputError(
-            f"{error}; {table.path} has no class names, so pass the --model that made it"
-        ) from None
+def warm_up(workers: Sequence[Worker], source: Source) -> None:
+    """The first call loads kernels and sizes buffers."""
+    for worker in workers:
+        view = worker(Frame(1, 0.0, source.first)).view
+    if view is not None:
+        camera_motion.estimate(view, view)

@@ -9,6 +9,7 @@ from boxtrail.boxes import Detections, Tracks
 from boxtrail.names import ClassNames
 from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.pictures import Picture
+from boxtrail.trackers.counter import Counted, Counts, Event
 
 
 @dataclass(eq=False)
@@ -23,6 +24,16 @@ class Result:
     picture: Picture = field(repr=False)
     source: str = ""  # its name
     clock: float | None = None  # wall-clock seconds since the epoch, for live sources
+    counted: Counted | None = field(default=None, repr=False)
+
+    @property
+    def counts(self) -> Counts:
+        """The totals of each line and zone so far."""
+        return self.counted.counts if self.counted else {}
+
+    @property
+    def events(self) -> list[Event]:
+        return self.counted.events if self.counted else []
 
     @cached_property
     def image(self) -> np.ndarray:

@@ -1,33 +1,40 @@
-"""`boxtrail.track`: a source's results, one frame at a time."""
+"""`boxtrail.track`: the results of one source or several, one frame at a time."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
 from boxtrail import defaults
-from boxtrail.errors import DamagedSourceError, InputError
-from boxtrail.names import ClassChoice, ClassNames
+from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
+from boxtrail.names import ClassChoice
 from boxtrail.runtime.detector import Detector, check_fraction
-from boxtrail.runtime.finders import Finder, ModelFinder, ReplayFinder
-from boxtrail.runtime.letterbox import parse_imgsz
-from boxtrail.runtime.model_file import inspect_model
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.finders import Finders, ModelFinders
+from boxtrail.runtime.replay import ReplayFinders
 from boxtrail.runtime.result import Result
-from boxtrail.runtime.sources import Source, SourceLike, open_source
-from boxtrail.runtime.stream import Bounds, Stream
-from boxtrail.runtime.summary import Summary
+from boxtrail.runtime.schedule import Schedule
+from boxtrail.runtime.sources import Source, open_source
+from boxtrail.runtime.sources.address import Address
+from boxtrail.runtime.sources.camera import Camera
+from boxtrail.runtime.sources.naming import Located, Sources, from_home, name_sources
+from boxtrail.runtime.sources.paced import PacedSource
+from boxtrail.runtime.status import Status
+from boxtrail.runtime.stream import Bounds, Stream, Tracking
+from boxtrail.runtime.summary import Summary, summarise
+from boxtrail.trackers.regions import ANCHOR, MARGIN, Plan, Regions
+from boxtrail.trackers.settings import load_settings
 from boxtrail.trackers.tracker import Tracker
 
 __all__ = ["Result", "Run", "track"]
 
 
 def track(
-    source: SourceLike,
+    source: Sources,
     model: str | Path | None = None,
     *,
     engine: str = "auto",
-    device: str = "cpu",
+    device: str = "auto",
     precision: str = "auto",
     imgsz: int | str | None = None,
     classes: ClassChoice = None,
@@ -42,18 +49,37 @@ def track(
     duration: float | None = None,
     max_frames: int | None = None,
     frame_rate: float | None = None,
+    realtime: bool = False,
+    lines: Regions = (),
+    zones: Regions = (),
+    ignore: Regions = (),
+    anchor: str = ANCHOR,
+    margin: float = MARGIN,
+    min_duration: float = 0.0,
 ) -> "Run":
-    """Track a video file, a folder of images or an iterable of BGR arrays.
+    """Track a video, a folder of images, a camera or an iterable of BGR arrays; or a list or dict of them.
 
-    The source and the model are opened now, so that a mistake in either is raised here. Frames are read
-    as results are asked for, a few ahead.
+    Files, a lone camera and the model are opened now, so that a mistake in any is raised here. Frames are
+    read as results are asked for, a few ahead.
     """
     bounds = Bounds(start, duration, max_frames)
     check_fraction("--min-score", min_score)
-    opened = open_source(source, frame_rate)
-    try:
-        follower = Tracker(str(tracker), opened.frame_rate)
-        finder: Finder
+    settings = load_settings(tracker)
+    located = name_sources(source)
+    plan = Plan.read(lines, zones, ignore, anchor, margin, min_duration)
+    plans = {name: plan.for_source(name, located) for name in located}
+    has_camera = any(isinstance(place, Address) for place in located.values())
+    if has_camera and (start or frame_rate):
+        raise InputError(f"{'--start' if start else '--frame-rate'} is for files, not cameras")
+    if detections is not None and (has_camera or len(located) > 1):
+        raise InputError("--detections replays one file, not a camera or several sources")
+
+    with ExitStack() as on_failure:
+        sources: dict[str, Source] = {}
+        for name, place in located.items():
+            sources[name] = _open(name, place, len(located) == 1, frame_rate, realtime)
+            on_failure.callback(sources[name].close)
+        finders: Finders
         if detections is None:
             detector = Detector(
                 defaults.MODEL if model is None else model,
@@ -66,41 +92,52 @@ def track(
                 nms=nms,
                 nms_iou=nms_iou,
             )
-            finder = ModelFinder(detector, opened)
+            finders = ModelFinders(detector, classes, list(sources.values()))
         else:
-            check_fraction("--conf", conf)
-            names = inspect_model(resolve_model(model)).names if model else ClassNames()
-            size = parse_imgsz(imgsz or defaults.IMGSZ)
-            finder = ReplayFinder(Path(detections), opened, size, names, classes, conf)
-        return Run(opened, Stream(opened, finder, follower, bounds), bounds, min_score, fill_gaps)
-    except BaseException:
-        opened.close()
-        raise
+            finders = ReplayFinders(from_home(detections), model, imgsz, classes, conf)
+        Tracker(settings)  # its kernels load here, and not on the thread of the first camera to answer
+        tracking = Tracking(finders, settings, bounds, min_score, fill_gaps)
+        streams = [Stream(name, opened, tracking, plans[name]) for name, opened in sources.items()]
+        for stream in streams:
+            if stream.source.state == "live":
+                stream.prepare()
+        run = Run(streams, tracking)
+        on_failure.pop_all()
+    return run
+
+
+def _open(name: str, place: Located, is_alone: bool, frame_rate: float | None, realtime: bool) -> Source:
+    if isinstance(place, Address):
+        camera = Camera(name, place, is_alone)
+        if is_alone:
+            camera.connect()
+        return camera
+    source = open_source(place, frame_rate)
+    return PacedSource(source) if realtime else source
 
 
 class Run:
-    """An iterator of results. Leaving a loop over it ends its threads; a later loop carries on from there.
+    """An iterator of results. Leaving a loop over it ends its workers; a later loop carries on from there.
 
-    It closes itself at the end, on an error, and when it is dropped. After the last result of a damaged
-    source it raises DamagedSourceError.
+    It closes itself at the end, on an error, and when it is dropped. After the last result it raises
+    DamagedSourceError if a source was damaged.
     """
 
-    def __init__(
-        self, source: Source, stream: Stream, bounds: Bounds, min_score: float, fill_gaps: bool
-    ) -> None:
-        self.source = source
-        self.length = bounds.length(source)
-        self.tally = stream.tally
-        self._stream, self._bounds = stream, bounds
-        self._results = stream.results(min_score, fill_gaps)
-        self._closer = weakref.finalize(self, stream.close)
+    def __init__(self, streams: list[Stream], tracking: Tracking) -> None:
+        self.streams = {stream.name: stream for stream in streams}
+        lengths = [tracking.bounds.length(stream.source) for stream in streams]
+        self.length = sum(filter(None, lengths)) if all(lengths) else None
+        self._tracking = tracking
+        self._schedule = Schedule(streams, tracking.finders.count, tracking.bounds)
+        self._results = self._schedule.results()
+        self._closer = weakref.finalize(self, self._schedule.close)
 
     def __iter__(self) -> Iterator[Result]:
         try:
             while (result := next(self, None)) is not None:
                 yield result
         finally:
-            self._stream.pause()
+            self._schedule.pause()
 
     def __next__(self) -> Result:
         if not self._closer.alive:
@@ -113,12 +150,7 @@ class Run:
         if result is not None:
             return result
         self.close()
-        if not self.summary().frames:
-            raise InputError(
-                f"{self.source.name} has no frame to track from --start {self._bounds.start:g} on"
-            )
-        if self.source.damage:
-            raise DamagedSourceError(self.source.damage)
+        self._raise_any_fault()
         raise StopIteration
 
     def __enter__(self) -> Self:
@@ -130,5 +162,33 @@ class Run:
     def close(self) -> None:
         self._closer()
 
-    def summary(self) -> Summary:
-        return self.tally.summary()
+    def on_end(self, listener: Callable[[Stream], None]) -> None:
+        """Have it called after the last result of each source that reaches its end."""
+        self._schedule.on_end.append(listener)
+
+    def status(self, source: str) -> Status:
+        """Any thread may ask."""
+        return self.streams[source].status()
+
+    def summary(self, source: str | None = None) -> Summary:
+        """Of that source, or of all."""
+        streams = list(self.streams.values()) if source is None else [self.streams[source]]
+        counter = streams[0].counting.counter if len(streams) == 1 and streams[0].counting else None
+        reconnects = sum(stream.source.reconnects for stream in streams)
+        return summarise([stream.tally for stream in streams], reconnects, counter)
+
+    def _raise_any_fault(self) -> None:
+        streams, bounds = self.streams.values(), self._tracking.bounds
+        for stream in streams:
+            if stream.refusal:
+                raise stream.refusal
+            if not (stream.tally.frames or isinstance(stream.source, Camera)):
+                raise InputError(
+                    f"{stream.source.name} has no frame to track from --start {bounds.start:g} on"
+                )
+        if not any(stream.tally.frames for stream in streams):
+            raise BoxtrailError("no camera sent a frame")
+        if damage := [stream.source.damage for stream in streams if stream.source.damage]:
+            raise DamagedSourceError("; ".join(damage))
+        if bounds.duration is None and bounds.max_frames is None:
+            self._tracking.finders.note_end()

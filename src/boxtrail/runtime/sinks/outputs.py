@@ -1,129 +1,127 @@
-"""A run's output files, which get their names only when they are whole."""
+"""All the outputs of a run."""
 
-import itertools
-import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 
-from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
-from boxtrail.files import check_outputs, reporting_write_errors
+from boxtrail.errors import InputError
+from boxtrail.files import check_outputs
 from boxtrail.formats.writers import TEXT_FORMATS
 from boxtrail.runtime.result import Result
 from boxtrail.runtime.run import Run
 from boxtrail.runtime.sinks.base import Sink
-from boxtrail.runtime.sinks.text import TextSink
-from boxtrail.runtime.sinks.video import VideoSink
+from boxtrail.runtime.sinks.counts import RECORD_SUFFIXES, LastingTracks
+from boxtrail.runtime.sinks.output_file import STANDARD_OUTPUT, Content, OutputFile, Rules, numbered
+from boxtrail.runtime.sources.naming import from_home
+from boxtrail.runtime.stream import Stream
 
-STANDARD_OUTPUT = Path("-")
+__all__ = ["STANDARD_OUTPUT", "Outputs", "numbered"]
 
-
-@dataclass
-class _Output:
-    target: Path
-    of_detections: bool
-    location: Path | None = None  # where its data is now
+_PLACEHOLDER = "{source}"
+_DEFAULT = Path(f"{_PLACEHOLDER}-tracks.csv")
+_SHORTEST_SEGMENT = 0.1  # seconds
+_SUFFIXES: dict[Content, list[str]] = {
+    "tracks": [*TEXT_FORMATS, ".mp4", ".png"],
+    "detections": [*TEXT_FORMATS],
+    "events": [*RECORD_SUFFIXES],
+    "objects": [*RECORD_SUFFIXES],
+}
 
 
 class Outputs:
-    """Checked when made, before any work. Each is written as NAME.partial.EXT and renamed at the end."""
+    """Checked when made, before any work. `sources` says by name which are live; the default is one file."""
 
     def __init__(
         self,
         tracks: Sequence[Path],
         detections: Path | None = None,
         *,
+        events: Path | None = None,
+        objects: Path | None = None,
+        sources: Mapping[str, bool] | None = None,
+        segment: float | None = None,
         inputs: Iterable[Path] = (),
         overwrite: bool = False,
     ) -> None:
-        self._outputs = [_Output(path, False) for path in tracks]
-        self._outputs += [_Output(detections, True)] if detections else []
-        self._overwrite = overwrite
-        files = [output for output in self._outputs if output.target != STANDARD_OUTPUT]
-        if len(self._outputs) - len(files) > 1:
-            raise InputError("only one output can go to standard output")
-        check_outputs([output.target for output in files], inputs=inputs, overwrite=overwrite)
-        for output in files:
-            suffixes = [*TEXT_FORMATS] if output.of_detections else [*TEXT_FORMATS, ".mp4"]
-            if output.target.suffix.lower() not in suffixes:
-                raise InputError(
-                    f"cannot tell the format of {output.target}; end it in {', '.join(suffixes)}"
-                )
+        if segment is not None and segment < _SHORTEST_SEGMENT:
+            raise InputError(f"--segment must be at least {_SHORTEST_SEGMENT} s")
+        self._sources = sources or {"": False}
+        self._rules = Rules(list(inputs), overwrite, segment)
+        self._files = [file for path in tracks or [_DEFAULT] for file in self._plan(path, "tracks")]
+        for file in self._files:
+            file.may_be_renumbered = not tracks
+        others: dict[Content, Path | None] = {"detections": detections, "events": events, "objects": objects}
+        self._files += [
+            file for content, path in others.items() if path for file in self._plan(path, content)
+        ]
+        self._check()
 
     @property
     def written(self) -> list[Path]:
         """Where the results are, whole or not."""
-        return [output.location for output in self._outputs if output.location]
+        return [path for file in self._files for path in file.written]
 
     def record(self, run: Run) -> Generator[Result, None, None]:
         """Write each result as it passes. Close the iterator if it is left early."""
-        try:
-            with ExitStack() as stack:
-                sinks = [(output, stack.enter_context(_opened(output, run))) for output in self._outputs]
-                for result in run:
-                    started = perf_counter()
-                    for output, sink in sinks:
-                        with reporting_write_errors(output.target):
-                            sink.write(result)
-                    run.tally.add_time("writing", perf_counter() - started)
-                    yield result
+        routes: dict[str, list[tuple[OutputFile, Sink]]] = {name: [] for name in run.streams}
+
+        def finish(stream: Stream) -> None:
+            started = perf_counter()
+            ending = routes.pop(stream.name)
+            for file, sink in ending:
+                if routes.keys().isdisjoint(file.sources):
+                    sink.close()
+            for file, _ in ending:
+                if routes.keys().isdisjoint(file.sources):
+                    file.rename(any(run.streams[name].source.damage for name in file.sources))
+            stream.tally.add_time("writing", perf_counter() - started)
+
+        with ExitStack() as stack:
+            for file in self._files:
+                if len(routes) == 1:
+                    file.sources = list(routes)
+                stream = run.streams[file.sources[0]]
+                file.source = stream.source
+                is_filtered = stream.plan.min_duration and file.content == "tracks" and file.suffix != ".mp4"
+                sink = LastingTracks(file) if is_filtered else file
+                stack.callback(sink.close)
+                for name in file.sources:
+                    routes[name].append((file, sink))
+            run.on_end(finish)
+            for result in run:
                 started = perf_counter()
-            run.tally.add_time("writing", perf_counter() - started)
-        except DamagedSourceError:
-            # These are all the results that there will be, but they must not replace better ones.
-            self._rename(output for output in self._outputs if not output.target.exists())
-            raise
-        self._rename(self._outputs)
+                for _, sink in routes[result.source]:
+                    sink.write(result)
+                run.streams[result.source].tally.add_time("writing", perf_counter() - started)
+                yield result
 
-    def _rename(self, outputs: Iterable[_Output]) -> None:
-        for output in outputs:
-            if output.location is None:
-                continue
-            if output.target.exists() and not self._overwrite:
-                raise BoxtrailError(f"{output.target} appeared during the run, so it was not replaced")
-            with reporting_write_errors(output.target):
-                output.location = output.location.replace(output.target)
+    def _plan(self, path: Path, content: Content) -> list[OutputFile]:
+        text, sources = str(from_home(path)), self._sources
+        if re.match(r"[A-Za-z]{3,}:[/\\]", text):
+            raise InputError("an output must be a file, not a URL")
+        if _PLACEHOLDER in text:
+            targets = {name: Path(text.replace(_PLACEHOLDER, _as_file_name(name))) for name in sources}
+            return [
+                OutputFile(targets[name], content, [name], sources[name], self._rules) for name in sources
+            ]
+        if len(sources) > 1 and path != STANDARD_OUTPUT and content in ("tracks", "detections"):
+            raise InputError(f"each source needs its own {path}; put {_PLACEHOLDER} in that name")
+        return [OutputFile(Path(text), content, list(sources), any(sources.values()), self._rules)]
 
-
-@contextmanager
-def _opened(output: _Output, run: Run) -> Iterator[Sink]:
-    sink: Sink
-    suffix = output.target.suffix.lower()
-    with reporting_write_errors(output.target):
-        if output.target == STANDARD_OUTPUT:
-            stdout = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
-            sink = TextSink(stdout, TEXT_FORMATS[".jsonl"], output.of_detections)
-        else:
-            path = output.location = _claim_partial(output.target)
-            if suffix == ".mp4":
-                sink = VideoSink(path, run.source)
-            else:
-                sink = TextSink(path.open("wb", buffering=0), TEXT_FORMATS[suffix], output.of_detections)
-    try:
-        yield sink
-    finally:
-        with reporting_write_errors(output.target):
-            try:
-                sink.close()
-            finally:
-                if output.location and not run.summary().frames:
-                    output.location.unlink()
-                    output.location = None
+    def _check(self) -> None:
+        files = [file for file in self._files if file.target != STANDARD_OUTPUT]
+        if len(self._files) - len(files) > 1:
+            raise InputError("only one output can go to standard output")
+        check_outputs([file.target for file in files], inputs=self._rules.inputs, overwrite=True)
+        fixed = [file.target for file in files if not (file.is_live or file.may_be_renumbered)]
+        check_outputs(fixed, overwrite=self._rules.overwrite)
+        for file in files:
+            if file.suffix not in (suffixes := _SUFFIXES[file.content]):
+                raise InputError(f"cannot tell the format of {file.target}; end it in {', '.join(suffixes)}")
 
 
-def _claim_partial(target: Path) -> Path:
-    """A name that no other file or process has: an earlier run's partial results are results too."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    names = numbered(target.parent / target.stem, f".partial{target.suffix}")
-    while True:
-        with suppress(FileExistsError):
-            (path := next(names)).touch(exist_ok=False)
-            return path
-
-
-def numbered(stem: Path, ending: str) -> Iterator[Path]:
-    """NAME.EXT, NAME-2.EXT, NAME-3.EXT and so on."""
-    yield Path(f"{stem}{ending}")
-    yield from (Path(f"{stem}-{number}{ending}") for number in itertools.count(2))
+def _as_file_name(name: str) -> str:
+    """Within one folder, on any system."""
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", name)

@@ -15,6 +15,7 @@ from boxtrail.runtime.sinks.drawing import Painter
 from boxtrail.runtime.sources import Source
 
 _TICK = Fraction(1, 90_000)
+_SLOWEST_RATE = Fraction(1, 1001)  # only the last frame's duration depends on it
 _FRAMES_QUEUED = 4
 _BT601, _LIMITED_RANGE = 6, 1  # what OpenCV converts to
 # Half-second fragments open after a crash. A clean close rewrites them as a plain, seekable MP4.
@@ -26,7 +27,7 @@ class VideoSink:
 
     def __init__(self, path: Path, source: Source) -> None:
         self._container = av.open(str(path.absolute()), "w", format="mp4", options=_CRASH_SAFE)
-        rate = Fraction(source.frame_rate).limit_denominator(1001)
+        rate = max(Fraction(source.frame_rate).limit_denominator(1001), _SLOWEST_RATE)
         self._stream = self._container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23"})
         self._stream.time_base = _TICK
         codec = self._stream.codec_context

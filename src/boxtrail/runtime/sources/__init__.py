@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
@@ -11,9 +10,11 @@ from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES
 from boxtrail.formats.sequences import read_sequence_info
+from boxtrail.runtime.sources.address import may_be_url
 from boxtrail.runtime.sources.arrays import ArraySource
 from boxtrail.runtime.sources.base import Frame, Source
 from boxtrail.runtime.sources.images import ImageSource
+from boxtrail.runtime.sources.naming import from_home
 from boxtrail.runtime.sources.video import VideoSource
 
 __all__ = ["Frame", "Source", "SourceLike", "open_source"]
@@ -31,15 +32,15 @@ def open_source(source: SourceLike, frame_rate: float | None = None) -> Source:
         return ArraySource(source, frame_rate or defaults.FRAME_RATE)
     if not os.fspath(source):
         raise InputError("the source's name is empty")
-    path = Path(source).expanduser()
+    path = from_home(source)
     try:
         path.stat()
         if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
             return ImageSource(path, frame_rate or read_sequence_info(path).frame_rate or defaults.FRAME_RATE)
     except OSError as error:
         # A URL is not repeated, since it may hold a password.
-        if "://" in os.fspath(source):
-            raise InputError("a source must be a video file or a folder of images, not a URL") from None
+        if may_be_url(os.fspath(source)):
+            raise InputError("this needs a video file or a folder of images, not a URL") from None
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if frame_rate is not None:
         raise InputError(f"{path} is timed by its own timestamps; --frame-rate is for images")

@@ -1,7 +1,8 @@
 """What every source offers."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from boxtrail.runtime.letterbox import Shape
@@ -15,10 +16,16 @@ class Frame:
     number: int  # from 1
     time: float  # seconds since the source's first frame
     picture: Picture
+    read_at: float = 0.0  # by perf_counter
+    read_seconds: float = 0.0
+    # The rest is for live frames.
+    clock: float | None = None  # seconds since the epoch
+    stale_at: float | None = None  # by perf_counter; it waits for the engine no longer than this
+    dropped: int = 0  # just before it
 
 
 class Source(ABC):
-    """Once opened, it has read its first frame, which sets the shape that all boxes refer to."""
+    """Once it is live, it has read its first frame, which sets the shape that all boxes refer to."""
 
     name: str
     first: Picture
@@ -26,17 +33,44 @@ class Source(ABC):
     length: int | None = None  # in frames, as far as it is known
     pixel_aspect = 1.0  # a pixel's width over its height, upright
     damage: str | None = None  # the first fault that was met, as a sentence
+    is_live = False  # it keeps its own pace, so its frames may be dropped
+    # These change only for a camera.
+    state = "live"
+    is_down = False  # the last attempt to connect failed
+    reconnects = 0
 
     @property
     def shape(self) -> Shape:
         return self.first.shape
 
+    def connect(self) -> bool:
+        """Wait for the first frame. False if the wait was interrupted."""
+        return True
+
     @abstractmethod
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
         """The frames from `start` seconds on. Call it once."""
+
+    def interrupt(self) -> None:  # noqa: B027 (only live sources wait)
+        """Make a thread that waits for a frame return soon."""
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
         """Call it only when no thread is reading."""
 
     def _note_damage(self, fault: str) -> None:
         self.damage = self.damage or f"{self.name} is damaged: {fault}"
+
+
+def timed(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """Note when each was read, and how long that took, unless the source has said so itself."""
+    started = time.perf_counter()
+    for frame in frames:
+        frame.read_at = time.perf_counter()
+        frame.read_seconds = frame.read_seconds or frame.read_at - started
+        yield frame
+        started = time.perf_counter()
+
+
+def wall_clock(moment: float) -> float:
+    """Of a perf_counter reading. Worked out each time, so it follows corrections of the system's clock."""
+    return time.time() + moment - time.perf_counter()

@@ -34,10 +34,8 @@ class VideoSource(Source):
             raise
 
     def _read_first(self, path: Path) -> None:
-        stream, codec = self._stream, self._stream.codec_context
-        wanted = math.ceil(codec.width * codec.height / _PIXELS_PER_DECODER_THREAD)
-        codec.thread_type = "AUTO"
-        codec.thread_count = max(1, min(wanted, usable_cores(), _MAX_DECODER_THREADS))
+        stream = self._stream
+        choose_threads(stream.codec_context, _PIXELS_PER_DECODER_THREAD)
         self.frame_rate = _frame_rate(self._container, stream)
         seconds = (self._container.duration or 0) / av.time_base
         self.length = stream.frames or round(seconds * self.frame_rate) or None
@@ -145,7 +143,6 @@ def _open(path: Path) -> InputContainer:
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path} is empty")
     try:
-        # Absolute, because FFmpeg takes what precedes a colon for a protocol.
         return av.open(path.absolute())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -155,15 +152,30 @@ def _open(path: Path) -> InputContainer:
         ) from error
 
 
+def choose_threads(codec: av.VideoCodecContext, pixels_each: int) -> None:
+    wanted = math.ceil(codec.width * codec.height / pixels_each)
+    codec.thread_type = "AUTO"
+    codec.thread_count = max(1, min(wanted, usable_cores(), _MAX_DECODER_THREADS))
+
+
+def main_video_stream(container: InputContainer) -> av.VideoStream | None:
+    """The one marked as the default, or else the largest. Cover art is no video."""
+
+    def rank(stream: av.VideoStream) -> tuple[bool, int]:
+        codec = stream.codec_context
+        return bool(stream.disposition & Disposition.default), codec.width * codec.height if codec else 0
+
+    streams = (each for each in container.streams.video if not each.disposition & Disposition.attached_pic)
+    return max(streams, key=rank, default=None)
+
+
 def _video_stream(path: Path, container: InputContainer) -> av.VideoStream:
-    streams = [
-        stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic
-    ]
-    if not streams or container.format.name in _TEXT_FORMATS:
+    stream = main_video_stream(container)
+    if stream is None or container.format.name in _TEXT_FORMATS:
         raise InputError(f"{path} has no video in it")
-    if streams[0].codec_context is None:
+    if stream.codec_context is None:
         raise InputError(f"{path} is in a video format that FFmpeg cannot decode")
-    return streams[0]
+    return stream
 
 
 def _frame_rate(container: InputContainer, stream: av.VideoStream) -> float:

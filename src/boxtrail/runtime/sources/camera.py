@@ -1,0 +1,140 @@
+"""Frames from a webcam or a network stream, for ever: a lost connection is made again."""
+
+import itertools
+import logging
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from time import perf_counter
+
+from boxtrail.errors import InputError
+from boxtrail.runtime.sources.address import Address
+from boxtrail.runtime.sources.base import Frame, Source, wall_clock
+from boxtrail.runtime.sources.connection import Connection, Received, Segments
+from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
+
+logger = logging.getLogger(__name__)
+
+# Seconds from one attempt to the next. An attempt is cheap, but cameras lock accounts after wrong passwords.
+_FIRST_RETRY, _SLOWEST_RETRY, _RETRY_AFTER_REFUSAL = 0.125, 1.0, 30.0
+_LEAST_STEP = 1e-3
+_CATCHING_UP = 5.0  # seconds over which a camera's clock is drawn back to ours
+
+
+class Camera(Source):
+    """Its boxes stay in the pixels of its first frame, so that lines, zones and recordings still fit."""
+
+    is_live = True
+
+    def __init__(self, name: str, address: Address, is_alone: bool) -> None:
+        self.name = f"{name} ({address.label})"
+        self.state = "connecting"
+        self._address, self._is_alone = address, is_alone
+        self._stopped = threading.Event()
+        self._connection: Connection | None = None
+        self._received = self._receive()
+
+    def connect(self) -> bool:
+        return self.state != "connecting" or next(self._received, None) is not None
+
+    def frames(self, start: float = 0.0) -> Iterator[Frame]:
+        # What came while the model was loading is from before the run.
+        fresh = itertools.dropwhile(lambda item: item[0].is_behind, self._received)
+        timeline, number, known = None, 0, None
+        for connection, received, picture in fresh:
+            skipped = received.skipped if number else 0
+            number += 1 + skipped
+            timeline = timeline or Timeline(received.arrival)
+            if connection is not known:
+                known = connection
+                timeline.restart()
+            time = timeline.time(received.stamp, received.arrival, connection.longest_lag)
+            moment = timeline.origin + time if connection.is_segmented else received.arrival
+            yield Frame(
+                number,
+                time,
+                picture,
+                clock=wall_clock(moment),
+                stale_at=received.arrival + connection.longest_lag,
+                dropped=skipped,
+                read_seconds=received.decoding_seconds,
+            )
+
+    def interrupt(self) -> None:
+        self._stopped.set()
+        if connection := self._connection:
+            connection.end("it was stopped")
+
+    def close(self) -> None:
+        self._received.close()
+
+    def _receive(self) -> Generator[tuple[Connection, Received, VideoPicture], None, None]:
+        segments, retry, last_fault = Segments(), _FIRST_RETRY, None
+        while True:
+            started, orientation = perf_counter(), None
+            with closing(Connection(self._address, segments)) as connection:
+                self._connection = connection
+                if self._stopped.is_set():
+                    return
+                for received in connection.frames():
+                    picture = VideoPicture(received.frame, orientation or Orientation.of(received.frame))
+                    if orientation is None:
+                        orientation, last_fault = Orientation.of(received.frame), None
+                        self._note_picture(connection, picture)
+                    yield connection, received, picture
+                if self._stopped.is_set():
+                    return
+                self._note_fault(connection, is_news=connection.fault != last_fault)
+            last_fault, lasted = connection.fault, perf_counter() - started
+            retry = _FIRST_RETRY if lasted > 2 * _SLOWEST_RETRY else min(2 * retry, _SLOWEST_RETRY)
+            if self._stopped.wait(
+                max(0, (_RETRY_AFTER_REFUSAL if connection.is_refused else retry) - lasted)
+            ):
+                return
+
+    def _note_picture(self, connection: Connection, picture: VideoPicture) -> None:
+        if self.state == "connecting":
+            self.first = picture
+            self.frame_rate, self.pixel_aspect = connection.timing()
+        else:
+            self.reconnects += 1
+        if self.is_down:
+            kept = "" if picture.shape == self.shape else "; boxes stay in {1}x{0}".format(*self.shape)
+            logger.info("%s is live at %dx%d%s", self.name, *picture.shape[::-1], kept)
+        self.state, self.is_down = "live", False
+
+    def _note_fault(self, connection: Connection, is_news: bool) -> None:
+        was_down, self.is_down = self.is_down, True
+        if self.state != "connecting":
+            self.state = "reconnecting"
+        elif not was_down and (self._is_alone or connection.is_refused):
+            raise InputError(f"cannot open {self.name}: {connection.fault}")
+        if is_news:
+            logger.warning("%s is down: %s; trying again", self.name, connection.fault)
+
+
+class Timeline:
+    """Seconds since the first frame. Steps are the camera's own, but the total keeps to our clock.
+
+    So the network's jitter does not reach the tracker, and a camera's clock may drift, wrap or restart.
+    """
+
+    def __init__(self, origin: float) -> None:
+        self.origin = origin
+        self._time, self._arrival = -_LEAST_STEP, origin
+        self._stamp: float | None = None
+
+    def restart(self) -> None:
+        self._stamp = None
+
+    def time(self, stamp: float | None, arrival: float, slack: float) -> float:
+        """`slack` is how far arrivals may stray from the timestamps in a sound stream."""
+        step = 0.0 if stamp is None or self._stamp is None else stamp - self._stamp
+        if 0 < step < arrival - self._arrival + slack:
+            behind = arrival - self.origin - (self._time + step)
+            excess = behind - min(max(behind, -slack), slack)
+            self._time += max(step + excess * min(step / _CATCHING_UP, 1), step / 10)
+        else:
+            self._time = max(arrival - self.origin, self._time + _LEAST_STEP)
+        self._stamp, self._arrival = stamp, arrival
+        return self._time

@@ -1,0 +1,225 @@
+"""One connection to a camera. A thread receives its packets, so that their times of arrival are true."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from time import perf_counter
+
+import av
+from av.container import InputContainer
+from av.stream import Discard
+
+from boxtrail import defaults
+from boxtrail.runtime.sources.address import Address
+from boxtrail.runtime.sources.video import choose_threads, main_video_stream
+
+# In seconds.
+OPEN_TIMEOUT = 10.0
+STALL = 4.0
+_KEYFRAME_WAIT = 30.0
+_LONGEST_LAG = 1.0
+_LONGEST_SEGMENT = 30.0
+_PAUSE = 0.25  # between two packets, which ends a segment
+_CLOSING_PATIENCE = 0.2
+
+_MOST_PACKETS = 4000  # a bound for a stream without keyframes
+_ONE_THREAD_PIXELS = 2560 * 1440  # each further decoding thread holds a frame back
+_UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up 25 FPS for these
+# FFmpeg passes over the options that a format does not have.
+_OPTIONS = {
+    "fpsprobesize": "0",
+    "rtsp_transport": "tcp",  # UDP loses packets, which smears the picture
+    "allowed_media_types": "video",
+    "live_start_index": "-1",  # HLS: the newest segment
+    "m3u8_hold_counters": "8",
+}
+
+
+@dataclass
+class Segments:
+    """What is known of an HLS stream, from one connection to the next. All zeros for any other."""
+
+    seconds: float = 0.0  # the most that has come at once
+    last_stamp: float = math.nan
+    _first_stamp: float = math.nan
+    _arrival: float = -math.inf
+
+    def add(self, stamp: float, arrival: float) -> None:
+        if arrival - self._arrival > _PAUSE or not 0 <= stamp - self.last_stamp < STALL:
+            self._first_stamp = stamp
+        self.seconds = min(max(self.seconds, stamp - self._first_stamp), _LONGEST_SEGMENT)
+        self.last_stamp, self._arrival = stamp, arrival
+
+    def repeats(self, stamp: float) -> bool:
+        """A playlist that has stopped still offers its last segment."""
+        return 0 <= self.last_stamp - stamp <= 2 * self.seconds
+
+
+@dataclass(slots=True)
+class Received:
+    frame: av.VideoFrame
+    stamp: float | None  # seconds, by the camera's clock
+    arrival: float  # by perf_counter
+    decoding_seconds: float
+    skipped: int  # frames that were lost just before it
+
+
+class Connection:
+    def __init__(self, address: Address, segments: Segments) -> None:
+        self._address, self._segments = address, segments
+        self.fault: str | None = None  # why it ended. Never FFmpeg's whole message, which holds the URL.
+        self.is_refused = self.is_segmented = False
+        self._stream: av.VideoStream | None = None
+        self._is_timed = True
+        self._packets: deque[tuple[av.Packet, float]] = deque()
+        self._skipped = 0
+        self._changed, self._released = threading.Condition(), threading.Event()
+        # A call into FFmpeg cannot be interrupted, so nobody waits long for this thread.
+        self._thread = threading.Thread(target=self._run, name="boxtrail", daemon=True)
+        self._thread.start()
+
+    @property
+    def longest_lag(self) -> float:
+        """How many seconds a frame may wait here."""
+        return max(_LONGEST_LAG, 3 * self._segments.seconds)
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._packets) and not self.is_segmented
+
+    def timing(self) -> tuple[float, float]:
+        """The frame rate and the pixels' aspect, once there is a frame."""
+        assert self._stream
+        codec = self._stream.codec_context
+        rates = [float(rate) for rate in (self._stream.average_rate, codec.framerate) if rate]
+        frame_rate = next((rate for rate in rates if 0.1 <= rate <= 240), defaults.FRAME_RATE)
+        return frame_rate, float(codec.sample_aspect_ratio or 1)
+
+    def frames(self) -> Iterator[Received]:
+        """Until the stream closes or stalls, and then `fault` says which."""
+        has_keyframe, waited = False, 0.0
+        last_arrival, skipped = None, 0
+        while taken := self._take():
+            packet, arrival, lost = taken
+            assert self._stream
+            skipped += lost
+            waited, last_arrival = waited + arrival - (last_arrival or arrival), arrival
+            if waited > max(_KEYFRAME_WAIT, 2 * self.longest_lag):
+                self.end("it sends nothing that can be decoded")
+                return
+            if not (has_keyframe := has_keyframe or packet.is_keyframe):
+                continue
+            started = perf_counter()
+            try:
+                frames = self._stream.codec_context.decode(packet)
+            except av.FFmpegError:
+                skipped += 1
+                continue
+            for frame in frames:
+                stamp = frame.time if self._is_timed else None
+                yield Received(frame, stamp, arrival, perf_counter() - started, skipped)
+                waited, skipped = 0.0, 0
+
+    def end(self, fault: str) -> None:
+        """Any thread may call it. The first fault stands."""
+        with self._changed:
+            self.fault = self.fault or fault
+            self._changed.notify()
+
+    def close(self) -> None:
+        self.end("it was closed")
+        self._released.set()
+        self._thread.join(_CLOSING_PATIENCE)
+
+    def _take(self) -> tuple[av.Packet, float, int] | None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._stream or self.fault, 2 * OPEN_TIMEOUT):
+                self.end("it does not answer")
+            stall = max(STALL, self.longest_lag)
+            if not self._changed.wait_for(lambda: self._packets or self.fault, stall):
+                self.end(f"it has sent nothing for {stall:.0f} s")
+            if not self._packets:
+                return None
+            skipped, self._skipped = self._skipped, 0
+            return *self._packets.popleft(), skipped
+
+    def _run(self) -> None:
+        # FFmpeg's log repeats the URL, and the program around us may have switched that log on.
+        with av.logging.Capture() as log:
+            container = None
+            try:
+                container = self._open()
+                self._receive(container, log)
+            except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
+                self.is_refused = True
+                self.end("it refused the user name, password or token")
+            except av.HTTPNotFoundError:
+                self.end("it has no stream at that path")
+            except (av.ExitError, TimeoutError):
+                self.end("it does not answer")
+            except (av.FFmpegError, OSError) as error:
+                self.end(str(error.strerror).lower())
+            except Exception as error:
+                self.end(f"it cannot be read ({type(error).__name__})")
+            self._released.wait()  # the packets that are left refer to the container
+            if container:
+                container.close()
+
+    def _open(self) -> InputContainer:
+        target, format_name = self._address.locate()
+        scheme = self._address.scheme
+        # Probing delays the first frame. RTSP describes its streams, while the others must show them.
+        options = {**_OPTIONS, "analyzeduration": "100000" if scheme.startswith("rtsp") else "1000000"}
+        read_timeout = STALL + 1
+        if scheme.startswith("http"):  # HLS waits for a segment inside one read
+            options["rw_timeout"], read_timeout = str(round(1e6 * OPEN_TIMEOUT)), 4 * _LONGEST_SEGMENT
+        if format_name == "avfoundation":  # few cameras offer its default of 29.97
+            options["framerate"] = "30"
+        return av.open(target, "r", format_name, options, timeout=(OPEN_TIMEOUT, read_timeout))
+
+    def _receive(self, container: InputContainer, log: list[tuple[int, str, str]]) -> None:
+        stream = main_video_stream(container)
+        if stream is None or stream.codec_context is None:
+            return self.end("it has no video that FFmpeg can decode")
+        if self._address.scheme.startswith("http") and (container.duration or 0) > av.time_base:
+            return self.end("it is a finished recording, not a live stream; download it, and track the file")
+        for other in container.streams:
+            if other is not stream:
+                other.discard = Discard.all
+        choose_threads(stream.codec_context, _ONE_THREAD_PIXELS)
+        self.is_segmented = container.format.name == "hls"
+        self._is_timed = container.format.name not in _UNTIMED_FORMATS
+        with self._changed:
+            self._stream = stream
+            self._changed.notify()
+        is_repeating = True
+        while not self.fault:
+            try:
+                for packet in container.demux(stream):
+                    log.clear()
+                    if self.fault or not packet.size:
+                        break
+                    arrival = perf_counter()
+                    if self.is_segmented and packet.dts is not None:
+                        stamp = float(packet.dts * packet.time_base)
+                        if is_repeating := is_repeating and self._segments.repeats(stamp):
+                            continue
+                        self._segments.add(stamp, arrival)
+                    self._queue(packet, arrival)
+                self.end("it closed the stream")
+            except BlockingIOError:  # how a webcam on macOS says that the next frame is not there yet
+                self._released.wait(0.002)
+        return None
+
+    def _queue(self, packet: av.Packet, arrival: float) -> None:
+        with self._changed:
+            packets = self._packets
+            # Even decoding has fallen behind, and only a keyframe lets it skip ahead.
+            is_late = packet.is_keyframe and packets and arrival - packets[0][1] > self.longest_lag
+            if is_late or len(packets) >= _MOST_PACKETS:
+                self._skipped += len(packets)
+                packets.clear()
+            packets.append((packet, arrival))
+            self._changed.notify()

@@ -1,0 +1,130 @@
+"""Cameras on loopback: a MediaMTX server, and a clip published to it in a loop."""
+
+import itertools
+import json
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, suppress
+
+import av
+
+USER, PASSWORD = "viewer", "s3cr#t@Pass"
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+
+
+class Server:
+    """Anyone may read the path `cam`. The path `locked` needs the password."""
+
+    def __init__(self, folder, hls=False):
+        self.ports = dict(zip(("rtsp", "rtmp", "http"), free_ports(3), strict=True))
+        anyone = [{"action": "publish"}, {"action": "read", "path": "cam"}]
+        settings = {
+            "logLevel": "error",
+            "rtspAddress": f"127.0.0.1:{self.ports['rtsp']}",
+            "rtspTransports": ["tcp"],
+            "rtmpAddress": f"127.0.0.1:{self.ports['rtmp']}",
+            "hls": hls,
+            "hlsAddress": f"127.0.0.1:{self.ports['http']}",
+            "hlsVariant": "mpegts",
+            "hlsAlwaysRemux": True,
+            "webrtc": False,
+            "srt": False,
+            "authInternalUsers": [
+                {"user": "any", "permissions": anyone},
+                {"user": USER, "pass": PASSWORD, "permissions": [{"action": "read"}]},
+            ],
+            "paths": {"cam": {}, "locked": {}},
+        }
+        self._settings = folder / "mediamtx.yml"
+        self._settings.write_text(json.dumps(settings))
+        self._process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+
+    def url(self, scheme="rtsp", path="cam", login=""):
+        ending = "/index.m3u8" if scheme == "http" else ""
+        return f"{scheme}://{login}127.0.0.1:{self.ports[scheme]}/{path}{ending}"
+
+    def start(self):
+        self._process = subprocess.Popen(
+            ["mediamtx", self._settings], cwd=self._settings.parent, stdout=subprocess.DEVNULL
+        )
+        wait_until(self._is_listening)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
+
+    def _is_listening(self):
+        assert self._process.poll() is None, "MediaMTX did not start"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.ports["rtsp"])) == 0
+
+
+class Publisher:
+    """Like a camera, it starts its timestamps again whenever it connects. The clip must have no B-frames."""
+
+    def __init__(self, url, clip):
+        self.clip = clip  # a new one takes effect at the next connection
+        self.is_on_air = False
+        self._url, self._stopped = url, threading.Event()
+        self._thread = threading.Thread(target=self._run)
+
+    def __enter__(self):
+        self._thread.start()
+        wait_until(lambda: self.is_on_air)
+        return self
+
+    def __exit__(self, *error):
+        self._stopped.set()
+        self._thread.join()
+
+    def _run(self):
+        while not self._stopped.wait(0.05):
+            with suppress(av.FFmpegError):
+                self._publish()
+            self.is_on_air = False
+
+    def _publish(self):
+        options = {"rtsp_transport": "tcp", "timeout": "2000000"}
+        with av.open(self.clip) as source, av.open(self._url, "w", "rtsp", options, timeout=2) as target:
+            original = source.streams.video[0]
+            stream, rate = target.add_stream_from_template(original), original.average_rate
+            frames = [(bytes(packet), packet.is_keyframe) for packet in source.demux(original) if packet.size]
+            target.start_encoding()
+            started = time.monotonic()
+            for index, (data, is_keyframe) in enumerate(itertools.cycle(frames)):
+                if self._stopped.wait(max(0, started + index / float(rate) - time.monotonic())):
+                    return
+                packet = av.Packet(data)
+                packet.stream, packet.is_keyframe, packet.time_base = stream, is_keyframe, 1 / rate
+                packet.pts = packet.dts = index
+                target.mux_one(packet)
+                self.is_on_air = True
