@@ -92,6 +92,13 @@ def test_a_lone_class_with_no_name_takes_the_one_given(tmp_path, choice, name):
     assert labels_in(tmp_path / "out") == ({0: name}, [([0], [BOX])] * 4)
 
 
+def test_a_jpeg_saved_as_jfif_keeps_its_place_among_the_frames(tmp_path):
+    source = write_sequence(tmp_path / "in")
+    (source / "img1" / "2.jpg").rename(source / "img1" / "2.jfif")
+    build_dataset(source, tmp_path / "out", FRAMES)
+    assert len(list((tmp_path / "out" / "images").rglob("*.jpg"))) == 4
+
+
 def test_a_bare_video_is_told_what_it_lacks(tmp_path, toy_video):
     with pytest.raises(InputError, match=r"gt/gt\.txt"):
         build_dataset(toy_video, tmp_path / "out", FRAMES)

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 
 from boxtrail.errors import InputError
 
-IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 # EXIF orientation: what makes the stored picture upright, as (transpose, then mirror x, then mirror y).
 _TURNS = {
     2: (False, True, False),

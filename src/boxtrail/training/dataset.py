@@ -243,7 +243,8 @@ def write_yolo(
         for kind in ("images", "labels"):
             (folder / kind / side).mkdir(parents=True)
         for stem, image in images.items():
-            place_image(image.path, folder / "images" / side / f"{stem}{image.path.suffix.lower()}")
+            suffix = image.path.suffix.lower().replace(".jfif", ".jpg")  # Ultralytics would skip the former
+            place_image(image.path, folder / "images" / side / f"{stem}{suffix}")
             (folder / "labels" / side / f"{stem}.txt").write_text(_label_lines(image))
     # No `path` entry: readers then look beside the file, so the folder can be moved.
     content = {**{side: f"images/{side}" for side in sides}, "names": dict(enumerate(names))}
