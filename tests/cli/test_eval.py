@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,13 @@ def test_classes_counted_from_zero_do_not_take_the_wrong_names(run):
     Path("labels.txt").write_text("boot\nshoe\n")
     with pytest.raises(InputError, match=r"gt\.txt, line 2: the class is 0"):
         run(*FILES)
+
+
+def test_a_source_that_might_never_end_is_refused(run, toy_model):
+    os.mkfifo("pipe")
+    for source, message in [("pipe", "record it first"), ("999", "cannot read 999")]:
+        with pytest.raises(InputError, match=message):
+            run("--gt", "gt.txt", "--source", source, "--model", toy_model, "--classes", "red")
 
 
 def test_engines_are_compared_with_each_other(run, toy_model, toy_video):

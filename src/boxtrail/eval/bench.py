@@ -171,7 +171,7 @@ def _plan(
 def _time(case: _Case, clip: Clip, effort: Effort, options: dict[str, Any], label: str) -> Row:
     options = case.detector_options(options)
     # Done once and cached, so not start-up time: compiling kernels, checking the engine, building a plan.
-    list(track(clip.path, tracker=case.setup.tracker, max_frames=3, **options))
+    list(track(open_source(clip.path), tracker=case.setup.tracker, max_frames=3, **options))
     with closing(open_source(clip.path)) as source:
         workers = checked_detector(source, options).concurrency
     launch = Launch(Path.cwd(), workers, time.time())

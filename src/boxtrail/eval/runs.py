@@ -16,6 +16,7 @@ from boxtrail.formats.tables import BoxTable
 from boxtrail.names import ClassChoice, select_classes
 from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.run import Run, track
+from boxtrail.runtime.sources import open_source
 from boxtrail.runtime.summary import Summary
 from boxtrail.trackers.tracker import Tracker
 
@@ -45,8 +46,9 @@ def score_engines(
     for row, (setup, (names, place)) in enumerate(zip(setups, models, strict=True), 1):
         scored, summaries = [], []
         for index, sequence in enumerate(sequences):
+            settings = {**setup.detector_options, "tracker": setup.tracker, "device": device, **options}
             with (
-                _open(sequence, setup, device=device, classes=classes, max_frames=frames, **options) as run,
+                track_sequence(sequence, classes=classes, max_frames=frames, **settings) as run,
                 progress(f"row {row} of {len(setups)}, {sequence.name}", run.length) as advance,
             ):
                 tracks = BoxTable.stack(_tracks_by_frame(run, advance), select_classes(classes, names).names)
@@ -63,14 +65,9 @@ def score_engines(
     return runs
 
 
-def _open(sequence: Sequence, setup: Setup, frame_rate: float | None = None, **options: Any) -> Run:
-    return track(
-        sequence.footage,
-        **setup.detector_options,
-        tracker=setup.tracker,
-        frame_rate=frame_rate or sequence.frame_rate,
-        **options,
-    )
+def track_sequence(sequence: Sequence, frame_rate: float | None = None, **options: Any) -> Run:
+    # Opened here, as a file: `track` would take a missing one named 0 for a webcam.
+    return track(open_source(sequence.footage, frame_rate or sequence.frame_rate), **options)
 
 
 def _tracks_by_frame(run: Run, advance: Callable[[], None]) -> Iterator[tuple[int, Tracks]]:

@@ -59,8 +59,11 @@ def pair_sequences(source: Path | None, truth: Path | None) -> list[Sequence]:
         raise InputError(f"{truth} has no sequence in it; expected gt/gt.txt, or NAME/gt/gt.txt")
     if source is None:
         return labelled
-    if re.match(r"\w{2,}:/", source.as_posix()):  # the URL is not repeated, since it may hold a password
-        raise InputError("--source must be a file or a folder here, not a URL; record the stream first")
+    # The name is not repeated, since a URL may hold a password.
+    if re.match(r"\w{2,}:/", source.as_posix()) or source.is_char_device() or source.is_fifo():
+        raise InputError(
+            "--source must be a file or a folder here, not a URL, camera or pipe; record it first"
+        )
     clips = find_sequences(source) if source.is_dir() else []
     if not clips:
         clips = [Sequence(source.absolute().stem, source, None, read_sequence_info(source))]

@@ -7,12 +7,11 @@ from typing import Any
 from boxtrail.eval.class_names import new_numbers
 from boxtrail.eval.detection import evaluate_detector
 from boxtrail.eval.ground_truth import GroundTruth
-from boxtrail.eval.runs import describe_run
+from boxtrail.eval.runs import describe_run, track_sequence
 from boxtrail.eval.tracking import combine, score_tracks
 from boxtrail.formats.labels import Dataset
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
-from boxtrail.runtime.run import track
 from boxtrail.training.dataset import without_crowds
 from boxtrail.training.videos import Video
 
@@ -37,8 +36,7 @@ class Trial:
         every, confident, summaries = [], [], []
         for video in self.videos:
             assert video.sequence and video.truth
-            sequence = video.sequence
-            with track(sequence.footage, model, tracker=tracker, frame_rate=sequence.frame_rate) as run:
+            with track_sequence(video.sequence, model=model, tracker=tracker) as run:
                 tracks = BoxTable.stack(((result.frame, result.tracks) for result in run), ClassNames())
             summaries.append(summary := run.summary())
             truth = self._in_model_classes(video.truth)
