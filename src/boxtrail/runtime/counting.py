@@ -71,7 +71,7 @@ def describe(counter: Counter) -> Iterator[str]:
 
 
 def _split(by_class: dict[str, int]) -> str:
-    if not by_class.keys() - {"unknown"}:
+    if len(by_class) < 2 and all(name == "unknown" or name.isdecimal() for name in by_class):
         return ""
     return f" ({', '.join(f'{name} {count}' for name, count in by_class.items())})"
 

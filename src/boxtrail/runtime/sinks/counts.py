@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from boxtrail.runtime.pictures import ArrayPicture
+from boxtrail.runtime.pictures import ArrayPicture, Picture
 from boxtrail.runtime.result import Result
 from boxtrail.runtime.sinks import records
 from boxtrail.runtime.sinks.base import Sink
@@ -108,27 +108,26 @@ class LastingTracks:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._held: dict[str, deque[Result]] = {}  # by source
-        self._counters: dict[str, Counter] = {}
+        self._latest: dict[str, tuple[Counter, Picture]] = {}
 
     def write(self, result: Result) -> None:
         assert result.counted
         counter = result.counted.counter
         held = self._held.setdefault(result.source, deque())
         _drop(held, result.counted.dropped)
-        # Only the first picture is needed, as the background of the paths.
-        held.append(
-            replace(result, picture=_NO_PICTURE if result.source in self._counters else result.picture)
-        )
-        self._counters[result.source] = counter
+        # Pictures are too large to hold. They serve only as the paths' background, and any will do for that.
+        held.append(replace(result, picture=_NO_PICTURE))
+        self._latest[result.source] = counter, result.picture
         while abs(result.time - held[0].time) > counter.plan.min_duration + LOST_AFTER + 1e-3:
-            self._sink.write(held.popleft())
+            self._sink.write(replace(held.popleft(), picture=result.picture))
 
     def close(self) -> None:
         try:
-            for source, held in self._held.items():
-                _drop(held, self._counters[source].finish().dropped)
+            for source, (counter, picture) in self._latest.items():
+                held = self._held[source]
+                _drop(held, counter.finish().dropped)
                 while held:
-                    self._sink.write(held.popleft())
+                    self._sink.write(replace(held.popleft(), picture=picture))
         finally:
             self._sink.close()
 

@@ -49,7 +49,7 @@ class Painter:
     def paint(self, image: np.ndarray, result: "Result") -> None:
         self._forget(result.time - TRAIL_SECONDS)
         tracks, thickness = result.tracks, thickness_for(image)
-        counted = getattr(result, "counted", None)
+        counted = result.counted
         plan = counted.counter.plan if counted else Plan()
         scale = np.divide(image.shape[1::-1], result.shape[::-1])
         boxes = whole_pixels(tracks.xyxy.reshape(-1, 2) * scale).reshape(-1, 4).tolist()
