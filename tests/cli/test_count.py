@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import cv2
 import numpy as np
@@ -100,7 +101,7 @@ def test_sources_are_counted_apart_and_share_a_file_of_events(cli, tmp_path, toy
 
 def test_the_summary_names_the_classes_left_out(cli, toy_model, toy_video):
     tracked = cli("track", toy_video, "--model", toy_model, "--classes", "red")
-    assert "left out strong detections in a sample of 13 frames: blue 13." in tracked.stderr
+    assert re.search(r"left out strong detections in a sample of (\d+) frames: blue \1\.", tracked.stderr)
 
 
 def test_count_draws_the_paths_and_prints_the_events(cli, tmp_path, saved):

@@ -1,5 +1,6 @@
 """Strong detections of the classes that `--classes` left out: a car taken for a truck lowers a count."""
 
+import random
 from collections import Counter
 from collections.abc import Mapping
 from typing import Protocol
@@ -18,6 +19,7 @@ from boxtrail.runtime.pictures import Picture
 
 STRONG = 0.5
 _MOST_SAMPLES = 24
+_SLOW_START = 96  # or the first frames would all be scaled, only to be replaced
 _CLASSES_LISTED = 5
 
 
@@ -41,37 +43,46 @@ class RecordedLeftOut:
 
 
 class SampledLeftOut:
-    """A run computes only the chosen classes. So this keeps a few frames, and looks at them afterwards."""
+    """A run computes only the chosen classes. So this keeps a few frames, and looks at them afterwards.
+
+    Sources of one size may share it: the hint is given once.
+    """
 
     def __init__(self, detector: Detector, classes: ClassChoice, letterbox: Letterbox) -> None:
         self._detector, self._letterbox = detector, letterbox
         names = detector.model.names
         self._others = names.keys() - select_classes(classes, names).labels.keys()
         self._samples: list[np.ndarray] = []
-        self._frames, self._stride = 0, 1
+        self._frames = 0
+        self._random = random.Random(0)  # a fixed stride could fall on the same one of several sources
 
     def watch(self, picture: Picture) -> None:
-        if self._others and self._frames % self._stride == 0:
-            if len(self._samples) == _MOST_SAMPLES:  # they stay evenly spread over a run of any length
-                self._samples, self._stride = self._samples[::2], 2 * self._stride
-            self._samples.append(letterboxed(picture, self._letterbox))
         self._frames += 1
+        if not self._others:
+            return
+        # Reservoir sampling, which spreads the samples over a run of any length.
+        place = self._random.randrange(self._frames + _SLOW_START)
+        if place < _MOST_SAMPLES or self._frames == 1:
+            if len(self._samples) == _MOST_SAMPLES:
+                del self._samples[place]
+            self._samples.append(letterboxed(picture, self._letterbox))
 
     def hint(self) -> str | None:
-        if not self._samples:
+        samples, self._samples = self._samples, []
+        if not samples:
             return None
         model = self._detector.model
         (session,) = self._detector.engine.open(self._letterbox.input_shape, 1, usable_cores())
         classes = np.array(sorted(model.names), np.int64)
         found: Counter[int] = Counter()
-        for pixels in self._samples:
+        for pixels in samples:
             session.pixels[:] = pixels
             xyxy, scores, labels = find_candidates(
                 session.infer(), model.layout, classes, classes, STRONG, False
             )
             kept = suppress(xyxy, scores, labels, defaults.NMS_IOU, True, False, STRONG, MAX_DETECTIONS)
             found.update(label for label in labels[kept].tolist() if label in self._others)
-        return _hint(found, model.names, f"a sample of {len(self._samples)} frames")
+        return _hint(found, model.names, f"a sample of {len(samples)} frames")
 
 
 def _hint(found: Counter[int], names: Mapping[int, str], place: str) -> str | None:
