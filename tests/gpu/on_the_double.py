@@ -106,6 +106,8 @@ def test_other_programs_plans_load(toy_model, tmp_path, metadata, name, precisio
     detector = Detector(plan_file(tmp_path / "best.engine", toy_model, metadata), classes=[1])
     assert (detector.names[1], detector.engine.precision) == (name, precision)
     np.testing.assert_allclose(detector(SCENE).xyxy, [[96, 64, 128, 96]])
+    with pytest.raises(InputError, match="leave out --precision"):
+        Detector(tmp_path / "best.engine", precision="fp32")
 
 
 def test_a_dynamic_plan_runs_within_its_profile(tmp_path):

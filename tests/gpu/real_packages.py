@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from boxtrail import InputError
+from boxtrail.export.gpu_graph import for_gpu
+from boxtrail.export.plan import build_plan, error_log, reason
+
 
 def build_with_rtx(*paths):
     """TensorRT for RTX builds with no GPU, once it is told which one to build for."""
     import tensorrt_rtx_bindings as trt
-
-    from boxtrail import InputError
-    from boxtrail.export.gpu_graph import for_gpu
-    from boxtrail.export.plan import build_plan
 
     create_config = trt.Builder.create_builder_config
 
@@ -49,7 +49,9 @@ def compare_double_with_bindings():
         compared += _compare(ours, theirs)
     # The double never fails to parse, so it lacks these.
     assert real.OnnxParser.num_errors and real.OnnxParser.get_error and real.ParserError.desc
-    assert real.nptype(real.uint8) is np.uint8
+    assert real.nptype(real.uint8) is np.uint8 and tuple(real.Dims([-1, 3])) == (-1, 3)
+    error_log(real).log(real.ILogger.Severity.ERROR, "a\ncause")
+    assert reason() == "a cause"
     print(real.__version__, compared)
 
 

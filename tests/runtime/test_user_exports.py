@@ -33,8 +33,11 @@ def without_metadata(path):
     return path.with_name("bare.onnx")
 
 
-@pytest.mark.parametrize("engine", ["openvino", "onnxruntime"])
-@pytest.mark.parametrize("name", checkpoints.USER_EXPORTS)
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [(name, engine) for name in checkpoints.USER_EXPORTS for engine in ("openvino", "onnxruntime")]
+    + [(name, "torch") for name in checkpoints.USER_EXPORTS if "nms" not in name],
+)
 def test_finds_what_ultralytics_finds(exports, photo, name, engine):
     folder, predictions = exports
     precision = "fp32" if engine == "openvino" else "auto"

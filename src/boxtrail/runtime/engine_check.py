@@ -5,6 +5,7 @@ import logging
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -84,12 +85,17 @@ def _check(engine: Engine, pixels: np.ndarray) -> str | None:
         return None
     agreement = compare([expected], [actual], engine.model.layout, engine.precision)
     if agreement.verdict == "unverified":
-        logger.info("%s is unverified for this model: the first frame has nothing to detect", engine)
+        _say_unverified(str(engine), engine.model.label)
         return None
     if agreement.verdict == "disagrees":
         return f"disagrees with {_REFERENCE} in {_EXACT} for this model ({agreement})"
     logger.info("%s agrees with %s in %s for this model; this is checked once", engine, _REFERENCE, _EXACT)
     return "agrees"
+
+
+@cache  # once is enough for a study of many clips
+def _say_unverified(engine: str, model: str) -> None:
+    logger.info("%s is unverified for %s: the first frame has nothing to detect", engine, model)
 
 
 def _answer(engine: Engine, pixels: np.ndarray) -> Answer:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxtrail import vendors
-from boxtrail.errors import BoxtrailError
+from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.export import gpu_graph
 from boxtrail.export.plan import reason, tensorrt
 from boxtrail.runtime.cuda import Gpu, Stream
@@ -26,6 +26,10 @@ class TensorRtEngine(BatchedEngine):
     name = "tensorrt"
 
     def __init__(self, model: ModelFile, precision: str, gpu: Gpu | None = None) -> None:
+        if model.plan and precision not in ("auto", model.precision):
+            raise InputError(
+                f"{model.label} runs in the precision that it was built in; leave out --precision"
+            )
         super().__init__(model, precision, gpu)
         self._built: dict[Shape, Plan] = {}  # the last one, which the check and the run share
 
