@@ -11,6 +11,7 @@ import boxtrail
 from boxtrail.runtime import summary
 from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.pipeline import Pipeline
+from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.trackers import camera_motion
 
 
@@ -168,3 +169,41 @@ def test_camera_motion_reaches_the_tracker_from_other_threads(toy_model, monkeyp
     assert threading.current_thread() not in threads
     assert motions[0] is None
     np.testing.assert_allclose(motions[1:], [[[1, 0, -4], [0, 1, 0]]] * 19, atol=0.3)
+
+
+def test_an_error_does_not_lose_the_results_held_for_filling_gaps(toy_model):
+    def failing():
+        yield from numbered_scenes(20)
+        raise OSError("unplugged")
+
+    results = []
+    with pytest.raises(OSError, match="unplugged"):
+        results.extend(boxtrail.track(failing(), toy_model, fill_gaps=True))
+    assert len(results) == 20
+
+
+def test_a_frame_of_another_aspect_is_not_squashed(toy_model):
+    square = scene((1, 1, RED))
+    _, wide = boxtrail.track([square, square[32:96]], toy_model)
+    assert wide.detections.xyxy.tolist() == [[32, 0, 64, 64]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "txt"])
+@pytest.mark.parametrize("classes", ["red,blue", "thing=red+blue", "blue"])
+def test_a_replay_takes_the_classes_of_its_recording(toy_model, tmp_path, classes, suffix):
+    def tracked(**options):
+        run = boxtrail.track([scene((1, 1, RED))] * 5, toy_model, classes=classes, **options)
+        saved = None if options else recording
+        results = Outputs([tmp_path / "a.csv"], saved, overwrite=True).record(run)
+        return [[result.names[label] for label in result.tracks.classes] for result in results]
+
+    recording = tmp_path / f"detections.{suffix}"
+    assert tracked() == tracked(detections=recording)
+
+
+def test_a_default_name_that_is_taken_during_the_run_gives_way(toy_video, toy_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outputs = Outputs([], sources={"toy": False})
+    for _ in outputs.record(boxtrail.track(toy_video, toy_model)):
+        (tmp_path / "toy-tracks.csv").write_text("another run's")
+    assert [path.name for path in outputs.written] == ["toy-tracks-2.csv"]

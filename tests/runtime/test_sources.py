@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from toys import index_shown, numbered_scenes, write_video
 
 from boxtrail import InputError
@@ -129,3 +130,50 @@ def test_a_text_file_is_not_drawn_as_video(tmp_path):
     (path := tmp_path / "tracks.txt").write_text("1,1,10,10,20,20,1,-1,-1,-1\n" * 500)
     with pytest.raises(InputError, match="video"):
         open_source(path)
+
+
+def frames_and_damage(path):
+    source = open_source(path)
+    return [
+        (index_shown(frame.picture.bgr(source.shape)), frame.time) for frame in source.frames()
+    ], source.damage
+
+
+def test_a_hole_in_an_avi_is_reported_and_shifts_no_time(tmp_path):
+    path = write_video(tmp_path / "a.avi", numbered_scenes(100), "mjpeg", pix_fmt="yuvj420p")
+    data = bytearray(path.read_bytes())
+    start, end = (data.index(b"00dc", share * len(data) // 10) for share in (4, 6))
+    data[start:end] = bytes(end - start)
+    path.write_bytes(data)
+    frames, damage = frames_and_damage(path)
+    assert "cannot be read" in damage
+    assert 50 < len(frames) < 90
+    assert [time for _, time in frames] == pytest.approx([index / 25 for index, _ in frames])
+
+
+@pytest.mark.parametrize("second_pid", ["256", "481"])
+def test_joined_transport_streams_are_whole_and_a_cut_one_is_not(tmp_path, second_pid):
+    first = write_video(tmp_path / "a.ts", numbered_scenes(50))
+    second = write_video(
+        tmp_path / "b.ts", numbered_scenes(50), container_options={"mpegts_start_pid": second_pid}
+    )
+    first.write_bytes(first.read_bytes() + second.read_bytes())
+    frames, damage = frames_and_damage(first)
+    assert (len(frames), damage) == (100, None)
+    second.write_bytes(second.read_bytes()[:-100])
+    assert frames_and_damage(second)[1]
+
+
+def test_a_preview_track_is_passed_over(tmp_path):
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        streams = {side: container.add_stream("ffv1", 25, width=side, height=side) for side in (32, 128)}
+        for stream in streams.values():
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(next(numbered_scenes(1)), "bgr24")))
+    assert open_source(tmp_path / "a.mkv").shape == (128, 128)
+
+
+def test_an_animated_image_is_not_taken_for_one_frame(tmp_path):
+    first, *others = map(Image.fromarray, numbered_scenes(3))
+    first.save(tmp_path / "a.png", save_all=True, append_images=others)
+    with pytest.raises(InputError, match="several pictures"):
+        open_source(tmp_path / "a.png")

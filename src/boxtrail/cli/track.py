@@ -160,7 +160,7 @@ def track(
 def _report(run: "Run", written: list[Path], as_json: bool, is_whole: bool) -> None:
     summary = run.summary()
     if summary.frames:
-        _describe(run)
+        _describe(run, is_whole)
     if written:
         console.say(f"{'Wrote' if is_whole else 'The results so far are in'} {_listed(written)}")
     if as_json:
@@ -169,7 +169,8 @@ def _report(run: "Run", written: list[Path], as_json: bool, is_whole: bool) -> N
         print(json.dumps({**asdict(summary), "complete": is_whole, "outputs": outputs, "sources": sources}))
 
 
-def _describe(run: "Run") -> None:
+def _describe(run: "Run", is_whole: bool) -> None:
+    from boxtrail.runtime.counting import describe
     from boxtrail.runtime.summary import TINY_HEIGHT
 
     summary, detector = run.summary(), "replayed detections"
@@ -195,8 +196,10 @@ def _describe(run: "Run") -> None:
             console.say(f"{name}: {own.frames} frames, {own.dropped} dropped, {own.reconnects} reconnects")
         elif len(run.streams) > 1:
             console.say(f"{name}: {own.frames} frames, {own.tracks} tracks")
-        for line in stream.counting.describe() if stream.counting else ():
-            console.say(line)
+        if counting := stream.counting:
+            # The full description runs the detector again, which would hold up a Ctrl-C.
+            for line in counting.describe() if is_whole else describe(counting.counter):
+                console.say(line)
 
 
 def _listed(paths: list[Path]) -> str:

@@ -70,6 +70,7 @@ class ModelFinders(Finders):
     def __init__(self, detector: Detector, classes: ClassChoice, sources: Sequence[Source]) -> None:
         self._detector, self._classes = detector, classes
         self._sessions: dict[Shape, list[Session]] = {}
+        self._left_out: dict[Letterbox, SampledLeftOut] = {}
         self._lock = threading.Lock()
         if ready := next((source for source in sources if source.state == "live"), None):
             self._letterbox(ready)
@@ -81,8 +82,10 @@ class ModelFinders(Finders):
         detector = self._detector
         with self._lock:
             letterbox = self._letterbox(source)
-            engine, left_out = detector.engine, SampledLeftOut(detector, self._classes, letterbox)
-            is_square = source.pixel_aspect == 1
+            left_out = self._left_out.setdefault(
+                letterbox, SampledLeftOut(detector, self._classes, letterbox)
+            )
+            engine, is_square = detector.engine, source.pixel_aspect == 1
             finder = Finder(
                 detector.names, letterbox, is_square, left_out, engine.name, engine.device, engine.precision
             )

@@ -66,7 +66,8 @@ class Pipeline(Generic[Item, Output]):
 
     def _start(self) -> None:
         stop = self._stop = threading.Event()
-        for target in (self._read, *(partial(self._work, worker) for worker in self._workers)):
+        targets: list[Callable[..., None]] = [self._read]
+        for target in targets + [partial(self._work, worker) for worker in self._workers]:
             thread = threading.Thread(target=target, args=(stop,), name="boxtrail", daemon=True)
             thread.start()
             self._threads.append(thread)

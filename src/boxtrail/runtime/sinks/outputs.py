@@ -64,7 +64,7 @@ class Outputs:
         return [path for file in self._files for path in file.written]
 
     def record(self, run: Run) -> Generator[Result, None, None]:
-        """Write each result as it passes. Close the iterator if it is left early."""
+        """Write each result as it passes. Close the iterator if it is left early, which ends the run."""
         routes: dict[str, list[tuple[OutputFile, Sink]]] = {name: [] for name in run.streams}
 
         def finish(stream: Stream) -> None:
@@ -85,15 +85,16 @@ class Outputs:
                 stream = run.streams[file.sources[0]]
                 file.source = stream.source
                 is_filtered = stream.plan.min_duration and file.content == "tracks" and file.suffix != ".mp4"
-                sink = LastingTracks(file) if is_filtered else file
+                sink: Sink = LastingTracks(file) if is_filtered else file
                 stack.callback(sink.close)
                 for name in file.sources:
                     routes[name].append((file, sink))
+            stack.callback(run.close)  # first, so that the sinks close on final counts
             run.on_end(finish)
             for result in run:
                 started = perf_counter()
-                for _, sink in routes[result.source]:
-                    sink.write(result)
+                for _, route in routes[result.source]:
+                    route.write(result)
                 run.streams[result.source].tally.add_time("writing", perf_counter() - started)
                 yield result
 

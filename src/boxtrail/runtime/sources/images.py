@@ -3,7 +3,10 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+from PIL import Image
 
 from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES, read_upright
@@ -19,6 +22,10 @@ class ImageSource(Source):
         self._paths = sorted(filter(_is_image, path.iterdir()), key=natural_key) if path.is_dir() else [path]
         if not self._paths:
             raise InputError(f"{path} has no images in it")
+        if not path.is_dir():
+            with suppress(OSError), Image.open(path) as image:
+                if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # a phone's JPEG has previews
+                    raise InputError(f"{path} holds several pictures; save them as a video, or in a folder")
         self.length = len(self._paths)
         if (first := next(self.frames(), None)) is None:
             raise InputError(f"{path} has no readable image")

@@ -1,5 +1,6 @@
 """A video stream's packets, and the damage that FFmpeg's demuxers pass over in silence."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -9,17 +10,25 @@ from av.container import InputContainer
 _ERRORS_IN_A_ROW = 100  # after which the rest of the file is given up
 _MATROSKA_OVERHEAD = 1024  # bytes between two packets; a whole file has a few dozen
 _DURATION_SLACK = 1.0  # seconds; a last frame's duration is often not stored
+_AVI_CHUNK_HEADER = 8
+_PACKETS_AT_A_JOIN = 8
+_TS_PACKET_SIZES = (188, 192, 204)
 _EBML_SEGMENT = bytes.fromhex("18538067")
 
 
 def read_packets(
     path: Path, container: InputContainer, stream: av.VideoStream, note_damage: Callable[[str], None]
 ) -> Iterator[av.Packet]:
+    packets = _demux(container, note_damage)
+    if container.format.name == "avi":
+        packets = _timed_by_index(packets, stream, note_damage)
+    if container.format.name == "mpegts":
+        packets = _with_joins_forgiven(packets, stream)
     is_matroska = "matroska" in container.format.name
     last_packets: dict[int, av.Packet] = {}  # by stream, the one shown last
     position = None
     is_after_hole = False
-    for packet in _demux(container, note_damage):
+    for packet in packets:
         if is_matroska and packet.pos is not None:
             is_after_hole |= position is not None and packet.pos - position > _MATROSKA_OVERHEAD
             position = max(packet.pos, position or 0) + packet.size
@@ -56,6 +65,41 @@ def _demux(container: InputContainer, note_damage: Callable[[str], None]) -> Ite
             note_damage(f"part of it cannot be read ({error.strerror})")
 
 
+def _timed_by_index(
+    packets: Iterator[av.Packet], stream: av.VideoStream, note_damage: Callable[[str], None]
+) -> Iterator[av.Packet]:
+    """FFmpeg times an AVI's frames by counting them, so those in a hole would leave no trace."""
+    entries, place, has_matched = stream.index_entries, 0, False
+    for packet in packets:
+        if packet.stream_index == stream.index and packet.pos is not None:
+            has_skipped = False
+            while place < len(entries) and entries[place].pos + _AVI_CHUNK_HEADER < packet.pos:
+                has_skipped |= entries[place].size > 0
+                place += 1
+            if has_skipped and has_matched:  # some writers' indexes never match
+                note_damage("a stretch of it cannot be read")
+            if place < len(entries) and entries[place].pos <= packet.pos:
+                packet.dts, has_matched = entries[place].timestamp, True
+                place += 1
+        yield packet
+
+
+def _with_joins_forgiven(packets: Iterator[av.Packet], stream: av.VideoStream) -> Iterator[av.Packet]:
+    """Where two recordings were joined, the continuity counter starts again along with the clock."""
+    held: deque[av.Packet] = deque()
+    last_dts = None
+    for packet in packets:
+        held.append(packet)
+        if packet.stream_index == stream.index and packet.dts is not None:
+            if last_dts is not None and packet.dts < last_dts:
+                for near in held:
+                    near.is_corrupt = False
+            last_dts = packet.dts
+        if len(held) > _PACKETS_AT_A_JOIN:
+            yield held.popleft()
+    yield from held
+
+
 def _end(packet: av.Packet) -> int:
     return (packet.pts or 0) + (packet.duration or 0)
 
@@ -73,6 +117,8 @@ def _declared_bytes(path: Path, container: InputContainer, stream: av.VideoStrea
     if "mp4" in container.format.name and len(stream.index_entries):
         last = stream.index_entries[len(stream.index_entries) - 1]
         return last.pos + last.size
+    if container.format.name == "mpegts":
+        return min(-(-path.stat().st_size // unit) * unit for unit in _TS_PACKET_SIZES)
     with path.open("rb") as file:
         head = file.read(256)
     if container.format.name == "avi":

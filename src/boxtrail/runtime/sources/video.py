@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
@@ -48,6 +49,12 @@ class VideoSource(Source):
         self._first_frame = first
         self._orientation = Orientation.of(first)
         self.first = VideoPicture(first, self._orientation)
+        try:
+            self.first.scale_into(np.empty((2, 2, 3), np.uint8), 0, 0, (2, 2))
+        except av.FFmpegError:
+            raise InputError(
+                f"{path} has colour matrix {first.colorspace}, which FFmpeg cannot convert"
+            ) from None
         aspect = float(stream.sample_aspect_ratio or 1)
         self.pixel_aspect = 1 / aspect if self._orientation.transpose else aspect
 
@@ -143,7 +150,8 @@ def _open(path: Path) -> InputContainer:
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path} is empty")
     try:
-        return av.open(path.absolute())
+        # A joined transport stream may carry its video on under another number.
+        return av.open(path.absolute(), options={"merge_pmt_versions": "1"})
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except av.FFmpegError as error:

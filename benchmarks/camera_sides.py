@@ -1,0 +1,69 @@
+"""One side of cameras.py, in a process of its own. Standard input says which seconds to report on."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import boxtrail
+from boxtrail import vendors
+
+SHAPE = 160, 256
+
+
+def yolo(*arguments, **options):
+    return vendors.load("ultralytics", "This benchmark").YOLO(*arguments, **options)
+
+
+def export(weights, model, batch):
+    copy = shutil.copyfile(weights, model.replace("_openvino_model", ".pt"))
+    yolo(copy).export(format="openvino", imgsz=SHAPE, batch=batch)
+
+
+def report(results, stream_count, dropped=None):
+    """`results` gives each result's stream and latency."""
+    window, seen, frames, latencies, before = [], set(), Counter(), [], None
+    threading.Thread(target=lambda: window.extend(json.loads(sys.stdin.readline()))).start()
+    for stream, latency in results:
+        if stream not in seen:
+            seen.add(stream)
+            if len(seen) == stream_count:
+                print("ready", flush=True)
+        if not window or time.time() < window[0]:
+            continue
+        before = before or (time.process_time(), dropped and dropped())
+        if time.time() >= window[1]:
+            break
+        frames[stream] += 1
+        latencies.append(latency)
+    figures = {
+        "frames": list(frames.values()),
+        "latencies": latencies,
+        "cpu": time.process_time() - before[0],
+    }
+    print(json.dumps(figures | ({"dropped": dropped() - before[1]} if dropped else {})), flush=True)
+
+
+def own(weights, urls):
+    with boxtrail.track(urls, weights) as run:
+        report(((result.source, result.latency) for result in run), len(urls), lambda: run.summary().dropped)
+
+
+def ultralytics(model, urls):
+    """With its fastest tracker, and with the buffer that keeps it from dropping frames."""
+    os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "rtsp_transport;tcp"
+    with tempfile.TemporaryDirectory() as folder:
+        (listing := Path(folder, "cameras.streams")).write_text("\n".join(urls))
+        options = {"stream_buffer": True, "imgsz": SHAPE, "tracker": "bytetrack.yaml", "verbose": False}
+        results = yolo(model, task="detect").track(str(listing), stream=True, **options)
+        report(((index % len(urls), None) for index, _ in enumerate(results)), len(urls))
+
+
+if __name__ == "__main__":
+    side, *arguments = json.loads(sys.argv[1])
+    {"export": export, "boxtrail": own, "ultralytics": ultralytics}[side](*arguments)
