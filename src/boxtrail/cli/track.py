@@ -14,7 +14,6 @@ from boxtrail import defaults
 from boxtrail.cli import console, count, options
 from boxtrail.cli.times import parse_seconds
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
-from boxtrail.trackers.counting_defaults import ANCHOR, MARGIN
 
 if TYPE_CHECKING:
     from boxtrail.runtime.run import Run
@@ -70,8 +69,8 @@ def track(
     line: count.Lines = None,
     zone: count.Zones = None,
     ignore: count.Ignore = None,
-    anchor: count.Anchor = ANCHOR,
-    margin: count.Margin = MARGIN,
+    anchor: count.Anchor = defaults.ANCHOR,
+    margin: count.Margin = defaults.MARGIN,
     min_duration: count.MinDuration = "0",
     events: count.Events = None,
     objects: count.Objects = None,
@@ -79,6 +78,7 @@ def track(
     as_json: options.Json = False,
 ) -> None:
     """Track the objects in videos or from cameras."""
+    from boxtrail.runtime import heap
     from boxtrail.runtime import run as runtime
     from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs
     from boxtrail.runtime.sources.address import Address
@@ -89,6 +89,8 @@ def track(
     count.check_events(events, line, zone)
     located = name_sources(sources)
     liveness = {name: realtime or isinstance(place, Address) for name, place in located.items()}
+    if any(liveness.values()):
+        heap.limit_arenas()
     inputs = [place for place in located.values() if isinstance(place, Path)]
     outputs = Outputs(
         out or [],
@@ -151,6 +153,9 @@ def track(
             _report(run, outputs.written, as_json, is_whole=False)
             raise
         except BoxtrailError as error:
+            if any(error is stream.refusal for stream in run.streams.values()):  # the others ran to their end
+                _report(run, outputs.written, as_json, is_whole=False)
+                raise
             if not outputs.written:
                 raise
             raise BoxtrailError(f"{error}; the results so far are in {_listed(outputs.written)}") from error

@@ -18,7 +18,7 @@ _CATCHING_UP = 0.95  # a burst is spread over this share of its own duration, so
 class _Feed:
     """A file waits for room. A live frame waits only until it is due, and then pushes the oldest out."""
 
-    def __init__(self, stream: Stream, lock: threading.Lock, arrived: threading.Condition) -> None:
+    def __init__(self, stream: Stream, lock: "threading.RLock", arrived: threading.Condition) -> None:
         self.stream = stream
         self.frames: deque[Frame] = deque()
         self.taken = 0
@@ -71,7 +71,7 @@ class Feeds:
     """
 
     def __init__(self, streams: Sequence[Stream], bounds: Bounds) -> None:
-        lock = threading.Lock()
+        lock = threading.RLock()  # the garbage collector may close the run on a thread that holds it
         self._arrived = threading.Condition(lock)
         self._feeds = [_Feed(stream, lock, self._arrived) for stream in streams]
         self._turns = deque(self._feeds)

@@ -22,7 +22,7 @@ from boxtrail.runtime.sources.paced import PacedSource
 from boxtrail.runtime.status import Status
 from boxtrail.runtime.stream import Bounds, Stream, Tracking
 from boxtrail.runtime.summary import Summary, summarise
-from boxtrail.trackers.regions import ANCHOR, MARGIN, Plan, Regions
+from boxtrail.trackers.regions import Plan, Regions
 from boxtrail.trackers.settings import load_settings
 from boxtrail.trackers.tracker import Tracker
 
@@ -53,8 +53,8 @@ def track(
     lines: Regions = (),
     zones: Regions = (),
     ignore: Regions = (),
-    anchor: str = ANCHOR,
-    margin: float = MARGIN,
+    anchor: str = defaults.ANCHOR,
+    margin: float = defaults.MARGIN,
     min_duration: float = 0.0,
 ) -> "Run":
     """Track a video, a folder of images, a camera or an iterable of BGR arrays; or a list or dict of them.

@@ -8,6 +8,7 @@ from contextlib import closing
 from time import perf_counter
 
 from boxtrail.errors import InputError
+from boxtrail.runtime import heap
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.base import Frame, Source, wall_clock
 from boxtrail.runtime.sources.connection import Connection, Received, Segments
@@ -48,6 +49,7 @@ class Camera(Source):
             if connection is not known:
                 known = connection
                 timeline.restart()
+                heap.give_back()  # what the last connection used
             time = timeline.time(received.stamp, received.arrival, connection.longest_lag)
             moment = timeline.origin + time if connection.is_segmented else received.arrival
             yield Frame(
