@@ -18,11 +18,11 @@ from rival_trackers import RIVALS
 
 import boxtrail
 from boxtrail import Counter, Tracker, Tracks, vendors
+from boxtrail.defaults import MARGIN
 from boxtrail.formats.tables import BoxTable
 from boxtrail.formats.writers import TEXT_FORMATS
 from boxtrail.names import ClassNames
 from boxtrail.scenes.clips import FRAME_RATE, SIDE, generate_clip
-from boxtrail.trackers.counting_defaults import MARGIN
 
 SIZES = {"PETS09-S2L1": (768, 576), "TUD-Stadtmitte": (640, 480)}  # the others are, or fit in, 1920x1080
 DIVISIONS = 20

@@ -12,7 +12,7 @@ from recorded import load
 
 from boxtrail import Counter, InputError, Tracker, Tracks
 from boxtrail.formats.tables import BoxTable
-from boxtrail.trackers.crossings import outside, pack
+from boxtrail.trackers.borders import outside, pack
 from boxtrail.trackers.regions import Plan
 
 LINE, SQUARE = "100,0,100,200", "100,100,200,100,200,200,100,200"
@@ -57,6 +57,14 @@ def walk(counter, path, labels=None):
         ([(80, 250), (120, 250), (120, 150), (80, 150)], [(4, "left")]),
         ([(80, 150), (120, 450)], []),
         ([(80, 201), (120, 201)], [(2, "right")]),
+        ([(80, 205), (120, 205)], []),
+        ([80, 101, 99, *[103] * 20], []),
+        ([80, 101, 99, *[103] * 21], [(4, "right")]),
+        ([80, *[103] * 21, 80], [(2, "right"), (23, "left")]),
+        ([80, *([103] * 30 + [97] * 30) * 3], [(2, "right")]),
+        ([*([103] * 30 + [97] * 30) * 3], []),
+        ([80, 103, *[UNSEEN] * 25, 103, 80], []),
+        ([80, 103, *[UNSEEN] * 40, 97, *[UNSEEN] * 40, 103], [(2, "right")]),
         ([80, np.nan, 120], [(3, "right")]),
     ],
 )
@@ -105,6 +113,51 @@ def test_a_track_that_appears_in_a_zone_is_a_visit_and_occupies_it_until_it_is_g
     assert snapshots[-1] == {"zone1": figures}
 
 
+@pytest.mark.parametrize(("start", "stop", "occupancy"), [(50, 104, 1), (150, 96, 0)])
+def test_a_track_that_stops_beside_a_border_occupies_the_side_that_it_is_on(start, stop, occupancy):
+    counter = Counter(zones=SQUARE)
+    walk(counter, [start, *[stop] * 25])
+    assert counter.counts["zone1"]["occupancy"] == occupancy
+
+
+NOTCHED = "0,0,300,0,300,300,200,300,200,100,100,100,100,300,0,300"
+
+
+@pytest.mark.parametrize(
+    ("zone", "path", "expected"),
+    [
+        (SQUARE, [50, 250], [("enter", None), ("exit", 0.05)]),
+        (SQUARE, [50, *[UNSEEN] * 19, 250], [("enter", None), ("exit", 1)]),
+        (SQUARE, [(50, 50), (250, 250)], [("enter", None), ("exit", 0.05)]),
+        (SQUARE, [(50, 90), (250, 90)], []),
+        (SQUARE, [(50, 153), (153, 50)], []),
+        (SQUARE, [-200, 80], []),
+        (SQUARE, [220, 500], []),
+        (NOTCHED, [50, 250], [("exit", 0.1), ("enter", None)]),
+        (NOTCHED, [(150, 400), 150], []),
+    ],
+)
+def test_a_step_right_through_a_zone_enters_and_leaves_it(zone, path, expected):
+    events, _ = walk(Counter(zones=zone), path)
+    assert [(event.direction, event.dwell and round(event.dwell, 6)) for event in events] == expected
+
+
+@given(st.integers(0, 10_000))
+def test_a_long_step_past_a_convex_zone_counts_as_its_short_steps_do(seed):
+    start, end = np.random.default_rng(seed).uniform(0, 300, (2, 2)).round()
+    long, short = (Counter(zones="100.3,90.1,210.7,120.2,140.9,220.4", margin=0) for _ in "12")
+    events, _ = walk(long, [tuple(start), tuple(end)])
+    expected, _ = walk(short, list(map(tuple, np.linspace(start, end, 200))))
+    is_graze = len(events) == 2 and events[1].dwell < 0.1 / 100
+    assert is_graze or [event.direction for event in events] == [event.direction for event in expected]
+
+
+def test_lines_that_meet_share_no_crossing():
+    counter = Counter({"near": "100,0,100,149", "far": "100,149,100,300"})
+    events, _ = walk(counter, [80, 120])
+    assert [event.name for event in events] == ["far"]
+
+
 def test_a_zone_narrower_than_the_margin_can_be_entered():
     events, _ = walk(Counter(zones="100,0,108,0,108,200,100,200"), [80, 104, 130])
     assert [event.direction for event in events] == ["enter", "exit"]
@@ -131,6 +184,20 @@ def test_the_class_is_the_one_seen_most_often(labels):
     (event,), (seen,) = walk(counter, [70, 80, 120, 130, 140, 150, 160], labels)
     assert event.class_id == seen.class_id == 2
     assert counter.counts_by_class == {"line1": {"left": {}, "right": {"car": 1}}}
+
+
+@pytest.mark.parametrize("name", ["trail", "bytetrack"])
+@pytest.mark.parametrize(("trucks", "cars", "expected"), [(11, 39, 2), (3, 12, 2), (90, 110, 2), (39, 11, 7)])
+def test_the_class_is_the_detectors_usual_one_though_trail_is_slow_to_accept_it(name, trucks, cars, expected):
+    tracker, counter = Tracker(name), Counter()
+    for label in [7] * trucks + [2] * cars:
+        counter.update(tracker.update(np.array([[0, 0, 40, 80, 0.9, label]])))
+    assert [seen.class_id for seen in counter.finish().objects] == [expected]
+
+
+def test_labels_that_flicker_are_judged_by_their_frames_alone():
+    (event,), (seen,) = walk(Counter(LINE), [80] + [120] * 10, [2, 2, 2, 7, 7, 2, 2, 2, 7, 7, 7])
+    assert event.class_id == seen.class_id == 2
 
 
 def test_an_object_has_its_ends_and_the_frames_seen():

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from boxtrail import defaults
 from boxtrail.cli import console, options
 from boxtrail.cli.times import parse_seconds
 from boxtrail.errors import InputError
 from boxtrail.files import atomic_path, check_outputs
-from boxtrail.trackers.counting_defaults import ANCHOR, MARGIN
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,8 +61,8 @@ def count(
     line: Lines = None,
     zone: Zones = None,
     ignore: Ignore = None,
-    anchor: Anchor = ANCHOR,
-    margin: Margin = MARGIN,
+    anchor: Anchor = defaults.ANCHOR,
+    margin: Margin = defaults.MARGIN,
     min_duration: MinDuration = "0",
     events: Events = None,
     objects: Objects = None,

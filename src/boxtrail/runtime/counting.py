@@ -1,7 +1,8 @@
 """Counting a source while it is tracked, or a file of tracks afterwards."""
 
+import collections
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,10 +14,10 @@ from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
 from boxtrail.formats.sequences import read_sequence_info
 from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
-from boxtrail.names import ClassChoice, ClassNames, select_classes
+from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
+from boxtrail.trackers.borders import outside, pack
 from boxtrail.trackers.counter import Counted, Counter
-from boxtrail.trackers.crossings import outside, pack
-from boxtrail.trackers.regions import ANCHOR, MARGIN, Plan, Regions
+from boxtrail.trackers.regions import Plan, Regions
 
 if TYPE_CHECKING:  # `count` needs neither the detector nor the decoder
     from boxtrail.runtime.left_out import LeftOut
@@ -93,8 +94,8 @@ def count(
     zones: Regions = (),
     *,
     ignore: Regions = (),
-    anchor: str = ANCHOR,
-    margin: float = MARGIN,
+    anchor: str = defaults.ANCHOR,
+    margin: float = defaults.MARGIN,
     min_duration: float = 0.0,
     classes: ClassChoice = None,
     frame_rate: float | None = None,
@@ -129,16 +130,36 @@ def count_table(table: BoxTable, plan: Plan, frame_rate: float | None) -> Counte
 
 
 def _of_classes(table: BoxTable, classes: ClassChoice) -> BoxTable:
-    """Whole tracks, by the class that each has most often."""
+    """Whole tracks, by their settled class."""
     numbers, columns = np.unique(table.classes, return_inverse=True)
     if (numbers == NO_CLASS).all():
         raise InputError(f"{table.path} has no classes to choose among; save tracks as .csv or .jsonl")
-    selection = select_classes(classes, {number: table.names[number] for number in numbers.tolist()})
+    selection = _select(classes, {number: table.names[number] for number in numbers.tolist()})
     labels = np.array([selection.labels.get(number, number) for number in numbers.tolist()])
-    columns = numbers.searchsorted(labels)[columns]
+    objects = Counter().replay(replace(table, classes=labels[columns])).objects
+    settled = np.array([seen.class_id for seen in sorted(objects, key=lambda seen: seen.id)])
+    is_chosen = np.isin(settled, list(selection.names))
+    if left_out := collections.Counter(settled[~is_chosen].tolist()).most_common():
+        listed = ", ".join(f"{table.names[label]} {number}" for label, number in left_out)
+        log.info("--classes left out these tracks: %s", listed)
     tracks = np.unique(table.ids, return_inverse=True)[1]
-    pairs, votes = np.unique(tracks * len(numbers) + columns, return_counts=True)
-    pairs = pairs[np.lexsort((-votes, pairs // len(numbers)))]
-    leaders = pairs[np.unique(pairs // len(numbers), return_index=True)[1]] % len(numbers)
-    settled = numbers[leaders][tracks]
-    return replace(table, classes=settled, names=selection.names)[np.isin(settled, list(selection.names))]
+    return replace(table, classes=settled[tracks], names=selection.names)[is_chosen[tracks]]
+
+
+def _select(classes: ClassChoice, names: dict[int, str]) -> Selection:
+    """A file names only the classes that it holds, and a day without a bus is no mistake."""
+    items = list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
+    terms = (term for item in items if item not in names.values() for term in str(item).split(","))
+    members = [member.strip() for term in terms for member in term.rpartition("=")[2].split("+")]
+    absent = {}
+    for member in dict.fromkeys(filter(None, members)):
+        try:
+            select_classes(member, names)
+        except InputError:
+            absent[max(names) + 1 + len(absent)] = member
+    selection = select_classes(items, names | absent)
+    if names.keys().isdisjoint(selection.labels):  # more likely a misspelling
+        return select_classes(items, names)
+    if absent:
+        log.warning("the file has no track of the class %s", " or ".join(map(repr, absent.values())))
+    return selection

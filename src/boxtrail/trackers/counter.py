@@ -15,10 +15,11 @@ from boxtrail.errors import InputError
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
 from boxtrail.trackers import crossings
+from boxtrail.trackers.borders import pack
 from boxtrail.trackers.crossings import ENTRY, LIFE, MOMENT, STANDING, STATE, Board, Rows
 from boxtrail.trackers.inputs import as_seconds
 from boxtrail.trackers.ledger import Counts, Event, Ledger
-from boxtrail.trackers.regions import ANCHOR, MARGIN, Plan, Regions
+from boxtrail.trackers.regions import Plan, Regions
 
 __all__ = ["Counted", "Counter", "Counts", "Event", "TrackedObject"]
 
@@ -71,8 +72,8 @@ class Counter:
         lines: Regions = (),
         zones: Regions = (),
         *,
-        anchor: str = ANCHOR,
-        margin: float = MARGIN,
+        anchor: str = defaults.ANCHOR,
+        margin: float = defaults.MARGIN,
         min_duration: float = 0.0,
         names: Mapping[int, str] | None = None,
         frame_rate: float = defaults.FRAME_RATE,
@@ -234,7 +235,7 @@ def _checked(slots: np.ndarray, ids: np.ndarray, xyxy: Any, classes: Any, origin
 def _new_board(plan: Plan) -> Board:
     return Board(
         np.array([(plan.anchor, plan.margin, plan.min_duration, 0, 0)], STATE),
-        *crossings.pack(plan.regions),
+        *pack(plan.regions),
         lives=np.zeros(0, LIFE),
         standings=np.zeros((0, len(plan.regions)), STANDING),
         recent=np.zeros(0, np.int64),

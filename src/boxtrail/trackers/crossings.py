@@ -1,34 +1,27 @@
 """The kernel of counting: which side of each line and zone every track is on, and when that changes."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from boxtrail.boxes import box_at
 from boxtrail.jit import brief, inlined
-from boxtrail.trackers.regions import Region
+from boxtrail.trackers.borders import Point, between, depth_in, offset, passage, passes_between
 from boxtrail.trackers.state import Record
 
 LOST_AFTER = 3.0  # seconds unseen, which is longer than the trackers wait
 _PRESENT_FOR = 0.5  # seconds unseen, so that a missed detection does not empty a zone
 _SLACK = 1e-5  # seconds; files round their times
+_RESTING = 2.0  # seconds on the far side that make a crossing, however near the line
+_LONGEST_SIGHTING = 0.2  # seconds of that, so that it takes ten frames or more
 _CANDIDATES = 4  # for a track's class; the vote is exact up to this many
-
-REGION = np.dtype(
-    [
-        ("first", np.int64),  # its corners
-        ("stop", np.int64),
-        ("widest_margin", np.float64),  # or a narrow zone could never be entered
-        ("occupancy", np.int64),
-        ("peak", np.int64),
-    ]
-)
+# trail reports a new label about 15 frames late. The old one gains those, and the new one loses them.
+_LATE_VOTES = 30
 
 LIFE = np.dtype(
     [
         ("id", np.int64),
-        ("label", np.int64),  # the one seen most often
+        ("label", np.int64),  # the settled one
         ("first_frame", np.int64),
         ("last_frame", np.int64),
         ("first_time", np.float64),
@@ -40,6 +33,8 @@ LIFE = np.dtype(
         ("frames", np.int64),  # 0 until it is seen, and once it is dropped
         ("labels", np.int64, (_CANDIDATES,)),
         ("votes", np.int64, (_CANDIDATES,)),
+        ("last_label", np.int64),
+        ("label_changes", np.int64),
         ("is_listed", np.bool_),  # in `Board.recent`
         ("has_lasted", np.bool_),
     ],
@@ -52,6 +47,8 @@ STANDING = np.dtype(
         ("side", np.int8),  # that it is counted on
         ("actual_side", np.int8),
         ("was_clear", np.bool_),  # of the margin, ever
+        ("was_just_clear", np.bool_),  # and no crossing has been accepted within the margin since
+        ("stayed", np.float64),  # seconds seen on the actual side
         ("flips", np.int64),  # of the actual side, since it was last clear
         ("passed", np.int64),  # the sum of the sides flipped to, between the line's ends
         ("flip_frame", np.int64),
@@ -95,17 +92,6 @@ class Board(NamedTuple):
 
 
 Rows = tuple[np.ndarray, ...]  # slots, ids, xyxy, classes, and origins or nothing
-Point = tuple[float, float]
-
-
-def pack(regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarray]:
-    """The regions as records, and all their corners."""
-    records, first = np.zeros(len(regions), REGION), 0
-    for index, region in enumerate(regions):
-        widest_margin = np.inf if region.is_line else region.area / region.perimeter / 2
-        records[index] = first, first + len(region.corners), widest_margin, 0, 0
-        first += len(region.corners)
-    return records, np.concatenate([np.empty((0, 2)), *(region.corners for region in regions)])
 
 
 @brief
@@ -115,7 +101,7 @@ def advance(board: Board, moments: np.ndarray, rows: Rows, start: int) -> tuple[
     state.logged = 0
     for index in range(start, len(moments)):
         moment = moments[index]
-        most_entries = (2 * (moment.stop - row) + state.recent_count) * (3 * len(board.regions) + 2)
+        most_entries = (2 * (moment.stop - row) + state.recent_count) * (4 * len(board.regions) + 2)
         if state.logged + most_entries > len(board.log):
             return index, state.logged
         while row < moment.stop:
@@ -123,24 +109,6 @@ def advance(board: Board, moments: np.ndarray, rows: Rows, start: int) -> tuple[
             row += 1
         _survey(board, moment)
     return len(moments), state.logged
-
-
-@brief
-def _mark_outside(
-    xyxy: np.ndarray, anchor: Point, zones: np.ndarray, corners: np.ndarray, is_outside: np.ndarray
-) -> None:
-    for row in range(len(xyxy)):
-        left, top, right, bottom = box_at(xyxy, row)
-        point = left + anchor[0] * (right - left), top + anchor[1] * (bottom - top)
-        for index in range(len(zones)):
-            is_outside[row] &= not _depth(corners, zones[index], point) > 0
-
-
-def outside(xyxy: np.ndarray, anchor: Point, packed: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """Which boxes have their anchor in none of the zones."""
-    is_outside = np.ones(len(xyxy), bool)
-    _mark_outside(xyxy, anchor, *packed, is_outside)
-    return is_outside
 
 
 @inlined
@@ -169,6 +137,7 @@ def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
     is_new = not life.frames
     if is_new:
         _begin(board, slot, ids[row], classes[row], (x, y), moment)
+    seconds = 0.0 if is_new else max(0.0, moment.time - life.last_time)
     life.frames, life.last_frame, life.last_time = life.frames + 1, moment.frame, moment.time
     _vote(board, life, classes[row])
     if not life.has_lasted and moment.time - life.first_time > state.min_duration - _SLACK:
@@ -177,14 +146,15 @@ def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
             _note(board, LASTED, life)
     if is_new and len(origins) and np.isfinite(origins[row, 0] + origins[row, 1]):
         shift = _saved(origins[row, 0]) - (left + right) / 2, _saved(origins[row, 1]) - (top + bottom) / 2
-        _move(board, slot, (x + shift[0], y + shift[1]), margin)
-    _move(board, slot, (x, y), margin)
+        _move(board, slot, (x + shift[0], y + shift[1]), margin, 0.0)
+    _move(board, slot, (x, y), margin, seconds)
 
 
 @inlined
 def _begin(board: Board, slot: int, id_: int, label: int, point: Point, moment: Record) -> None:
     life = board.lives[slot]
     life.id, life.label, life.has_lasted = id_, label, False
+    life.last_label, life.label_changes = label, 0
     life.first_frame, life.first_time = moment.frame, moment.time
     life.first_x, life.first_y = point
     for place in range(_CANDIDATES):
@@ -192,14 +162,15 @@ def _begin(board: Board, slot: int, id_: int, label: int, point: Point, moment: 
     for index in range(len(board.regions)):
         standing = board.standings[slot, index]
         standing.side = standing.actual_side = standing.flips = standing.passed = 0
-        standing.was_clear, standing.visit_start, standing.dwell = False, np.nan, 0.0
+        standing.was_clear = standing.was_just_clear = False
+        standing.stayed, standing.visit_start, standing.dwell = 0.0, np.nan, 0.0
 
 
 @inlined
 def _vote(board: Board, life: Record, label: int) -> None:
     """The leader stays in place 0. A new label takes over the place with the fewest votes."""
     place = 0
-    if label != life.label:
+    if label != life.labels[0]:
         place = 1
         for other in range(2, _CANDIDATES):
             is_better = life.labels[other] == label or life.votes[other] < life.votes[place]
@@ -208,35 +179,79 @@ def _vote(board: Board, life: Record, label: int) -> None:
         if life.labels[place] != label:
             life.labels[place], life.votes[place] = label, 0
     life.votes[place] += 1
-    if life.votes[place] > life.votes[0]:
-        life.votes[0], life.votes[place] = life.votes[place], life.votes[0]
-        life.labels[place], life.label = life.label, label
+    life.label_changes += label != life.last_label
+    life.last_label, votes = label, life.votes[place]
+    if votes > life.votes[0]:
+        life.votes[0], life.votes[place] = votes, life.votes[0]
+        life.labels[0], life.labels[place] = label, life.labels[0]
+    has_taken_over = life.label_changes == 1 and votes + min(votes, _LATE_VOTES) > life.votes[0]
+    settled = label if has_taken_over else life.labels[0]
+    if settled != life.label:
+        life.label = settled
         _note(board, RELABELLED, life)
 
 
 @brief
-def _move(board: Board, slot: int, point: Point, margin: float) -> None:
-    life = board.lives[slot]
+def _move(board: Board, slot: int, point: Point, margin: float, seconds: float) -> None:
+    life, corners = board.lives[slot], board.corners
+    before = life.x, life.y
     for index in range(len(board.regions)):
         region, standing = board.regions[index], board.standings[slot, index]
-        is_line = region.stop - region.first == 2
-        depth = _offset(board.corners, region, point) if is_line else _depth(board.corners, region, point)
-        side = 1 if depth > 0 else -1 if depth < 0 else standing.actual_side
-        if not standing.side:
-            standing.side = side
-        elif side != standing.actual_side:
-            standing.flips += 1
-            standing.flip_frame, standing.flip_time = life.last_frame, life.last_time
-            if not is_line or _passes_between(board.corners, region, (life.x, life.y), point, margin):
-                standing.passed += side
-        standing.actual_side = side
-        if abs(depth) > min(margin, region.widest_margin):
-            # A track that begins within the margin has crossed only if it did so cleanly.
-            _settle(board, slot, index, standing.was_clear or standing.flips == 1)
-            standing.was_clear = True
-        if not is_line and standing.side > 0 and np.isnan(standing.visit_start):
-            standing.visit_start = life.last_time
+        if region.stop - region.first == 2:
+            depth = offset(corners, region, point)
+            has_flipped = depth * standing.actual_side < 0
+            is_through = has_flipped and passes_between(corners, region, before, point, margin)
+        else:
+            depth, is_through = depth_in(corners, region, point), True
+            is_long = (point[0] - before[0]) ** 2 + (point[1] - before[1]) ** 2 > depth**2
+            if is_long and depth * standing.actual_side > 0:
+                _leap(board, slot, index, point, margin, seconds)
+        _observe(board, slot, index, depth, margin, seconds, is_through)
     life.x, life.y = point
+
+
+@brief
+def _leap(board: Board, slot: int, index: int, point: Point, margin: float, seconds: float) -> None:
+    """A step that ends on the side where it began may have gone right through the zone."""
+    life, zone, standing = board.lives[slot], board.regions[index], board.standings[slot, index]
+    first, second = passage(board.corners, zone, (life.x, life.y), point)
+    depth = depth_in(board.corners, zone, between((life.x, life.y), point, (first + second) / 2))
+    if -depth * standing.actual_side > min(margin, zone.widest_margin):
+        _observe(board, slot, index, depth, margin, 0.0, True)
+        standing.visit_start -= (second - first) * seconds
+
+
+@inlined
+def _observe(
+    board: Board, slot: int, index: int, depth: float, margin: float, seconds: float, is_through: bool
+) -> None:
+    """`is_through` says that a change of side was not made beyond a line's end."""
+    life, region, standing = board.lives[slot], board.regions[index], board.standings[slot, index]
+    side = 1 if depth > 0 else -1 if depth < 0 else standing.actual_side
+    standing.stayed += min(seconds, _LONGEST_SIGHTING)
+    if not standing.side:
+        standing.side = side
+    elif side != standing.actual_side:
+        standing.flips, standing.passed = standing.flips + 1, standing.passed + side * is_through
+        standing.flip_frame, standing.flip_time, standing.stayed = life.last_frame, life.last_time, 0.0
+    standing.actual_side = side
+    if abs(depth) > min(margin, region.widest_margin):
+        # A track that begins within the margin has crossed only if it did so cleanly.
+        _settle(board, slot, index, standing.was_clear or standing.flips == 1)
+        standing.was_clear = standing.was_just_clear = True
+    elif side != standing.side and standing.stayed > _RESTING - _SLACK:
+        _settle_near(board, slot, index)
+    if region.stop - region.first > 2 and standing.side > 0 and np.isnan(standing.visit_start):
+        standing.visit_start = life.last_time
+
+
+@brief
+def _settle_near(board: Board, slot: int, index: int) -> None:
+    """Accept a crossing within the margin. Only once, or a box that wanders there would go on counting."""
+    standing = board.standings[slot, index]
+    if standing.was_just_clear:
+        standing.was_just_clear = False
+        _settle(board, slot, index, True)
 
 
 @inlined
@@ -280,9 +295,8 @@ def _lose(board: Board, slot: int) -> None:
         _note(board, DROPPED, life)
         return
     for index in range(len(board.regions)):
-        standing = board.standings[slot, index]
-        if standing.was_clear and standing.flips == 1:  # it crossed cleanly, and was lost within the margin
-            _settle(board, slot, index, True)
+        if board.standings[slot, index].flips == 1:  # it crossed cleanly, and was lost within the margin
+            _settle_near(board, slot, index)
         _end_visit(board, slot, index, life.last_time)
 
 
@@ -318,45 +332,3 @@ def _note(board: Board, kind: int, life: Record) -> Record:
     state.logged += 1
     entry.kind, entry.id, entry.label, entry.has_lasted = kind, life.id, life.label, life.has_lasted
     return entry
-
-
-@inlined
-def _edge(corners: np.ndarray, start: int, end: int, point: Point) -> tuple[float, float, float, float]:
-    """The edge and the point, as vectors from the edge's start."""
-    x, y = corners[start, 0], corners[start, 1]
-    return corners[end, 0] - x, corners[end, 1] - y, point[0] - x, point[1] - y
-
-
-@inlined
-def _offset(corners: np.ndarray, line: Record, point: Point) -> float:
-    """The signed distance from a line, extended both ways."""
-    across, down, x, y = _edge(corners, line.first, line.first + 1, point)
-    return (across * y - down * x) / np.sqrt(across**2 + down**2)
-
-
-@inlined
-def _passes_between(corners: np.ndarray, line: Record, before: Point, after: Point, margin: float) -> bool:
-    """Whether a step over a line meets it between its ends.
-
-    They reach further by the margin, since a box that the frame cuts off wavers around the frame's edge.
-    """
-    first, second = _offset(corners, line, before), _offset(corners, line, after)
-    share = first / (first - second)
-    meeting = before[0] + share * (after[0] - before[0]), before[1] + share * (after[1] - before[1])
-    across, down, x, y = _edge(corners, line.first, line.first + 1, meeting)
-    length = np.sqrt(across**2 + down**2)
-    return abs((across * x + down * y) / length - length / 2) <= length / 2 + margin + 1e-9
-
-
-@inlined
-def _depth(corners: np.ndarray, zone: Record, point: Point) -> float:
-    """The distance to a zone's border: negative outside. The border itself is inside."""
-    nearest, is_inside, start = np.inf, False, zone.stop - 1
-    for end in range(zone.first, zone.stop):
-        across, down, x, y = _edge(corners, start, end, point)
-        along = min(max((x * across + y * down) / (across**2 + down**2), 0.0), 1.0)
-        nearest = min(nearest, (x - along * across) ** 2 + (y - along * down) ** 2)
-        if (corners[start, 1] > point[1]) != (corners[end, 1] > point[1]) and x < across * y / down:
-            is_inside = not is_inside
-        start = end
-    return 1e-9 if nearest < 1e-18 else np.sqrt(nearest) * (1 if is_inside else -1)

@@ -39,7 +39,7 @@ class Event:
 
     @property
     def class_id(self) -> int:
-        """The class that the track has had most often. It can change for as long as the track lasts."""
+        """The track's settled class. It can change for as long as the track lasts."""
         return self._account.label
 
     @property

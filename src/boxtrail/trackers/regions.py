@@ -11,10 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from boxtrail import defaults
 from boxtrail.errors import InputError
-from boxtrail.trackers.counting_defaults import ANCHOR, MARGIN
-
-__all__ = ["ANCHOR", "MARGIN", "Plan", "Region", "Regions"]
 
 # As shares of a box's width and height.
 ANCHORS = {
@@ -26,6 +24,7 @@ ANCHORS = {
 }
 MOST_CORNERS = 1000
 _FARTHEST = 1e6  # pixels
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"  # that a shell left on
 
 # `[NAME=]X1,Y1,X2,Y2...`, its numbers or its points; a list of such; or a mapping from names to such.
 Regions = str | Iterable[Any] | Mapping[str, Any]
@@ -63,8 +62,8 @@ class Region:
 class Plan:
     regions: tuple[Region, ...] = ()
     ignored: tuple[Region, ...] = ()
-    anchor: tuple[float, float] = ANCHORS[ANCHOR]
-    margin: float = MARGIN
+    anchor: tuple[float, float] = ANCHORS[defaults.ANCHOR]
+    margin: float = defaults.MARGIN
     min_duration: float = 0.0
     zone_names: tuple[str, ...] = ()  # of every source, since they may share one table
 
@@ -74,8 +73,8 @@ class Plan:
         lines: Regions | None = (),
         zones: Regions | None = (),
         ignore: Regions | None = (),
-        anchor: str = ANCHOR,
-        margin: float = MARGIN,
+        anchor: str = defaults.ANCHOR,
+        margin: float = defaults.MARGIN,
         min_duration: float = 0.0,
     ) -> Self:
         for option, value in (("--margin", margin), ("--min-duration", min_duration)):
@@ -136,7 +135,9 @@ def _named(given: Any) -> list[tuple[str, Any]]:
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if items and all(isinstance(item, Real) or _is_point(item) for item in items):
         items = [items]
-    parts = [item.rpartition("=") if isinstance(item, str) else ("", "", item) for item in items]
+    parts = [
+        item.strip(_QUOTES).rpartition("=") if isinstance(item, str) else ("", "", item) for item in items
+    ]
     return [(name.strip(), value) for name, _, value in parts]
 
 
@@ -149,16 +150,18 @@ def _points(value: Any) -> np.ndarray:
     with suppress(TypeError, ValueError, OverflowError):
         numbers = np.array(_cells(value) if isinstance(value, str) else value, np.float64).ravel()
     if not (np.abs(numbers) <= _FARTHEST).all():
-        raise InputError("takes pixel coordinates of up to a million, with commas between them")
+        raise InputError("takes pixel coordinates of up to a million, as [NAME=]X1,Y1,X2,Y2...")
     if len(numbers) % 2:
         raise InputError(f"takes pairs of x and y, not {len(numbers)} numbers")
     return numbers.reshape(-1, 2)
 
 
 def _cells(text: str) -> list[str]:
-    """From `1,2,3,4`, `1 2 3 4`, `1,2; 3,4` or `[(1, 2), (3, 4)]`."""
-    bare = ",".join(cell.strip() for cell in re.sub(r"[][()]", " ", text).split(",")).strip(",;")
-    groups = [group.split(",") for group in re.split(r"[;\s]+", bare)]
+    """From `1,2,3,4`, `1 2 3 4`, `1,2; 3,4`, `1 2, 3 4` or `[(1, 2), (3, 4)]`."""
+    cells = [cell.strip() for cell in re.sub(r"[][()]", " ", text).split(",")]
+    if all(len(cell.split()) == 2 for cell in cells):
+        return " ".join(cells).split()
+    groups = [group.split(",") for group in re.split(r"[;\s]+", ",".join(cells).strip(",;"))]
     if len(groups) > 1 and {len(group) for group in groups} not in ({1}, {2}):
         raise ValueError("some commas may be decimal marks")
     return [cell for group in groups for cell in group]
