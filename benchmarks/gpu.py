@@ -102,7 +102,7 @@ def main(arguments):
     refusals = benchmark.job("refusals", engines=arguments.engines) or {}
     for engine, refusal in refusals.items():
         print(f"{engine}: {refusal or 'installed'}")
-    # TensorRT last, since its builds may take all the time that is left.
+    # TensorRT last in each size, since its builds may take all the time that is left.
     engines = sorted((name for name, refusal in refusals.items() if not refusal), key="tensorrt".__eq__)
     for size in sizes:
         for engine in engines:

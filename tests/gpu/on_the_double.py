@@ -3,6 +3,10 @@
 import ctypes
 import gc
 import json
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import create_autospec
 
 import numpy as np
 import onnx
@@ -11,10 +15,11 @@ import tensorrt
 from planted import SIDE, planted_model, raw_output
 from toys import BLUE, RED, scene
 
-from boxtrail import BoxtrailError, Detector, InputError
+from boxtrail import BoxtrailError, Detector, InputError, vendors
 from boxtrail.runtime import plans
-from boxtrail.runtime.diagnosis import _run_trial_model
+from boxtrail.runtime.diagnosis import _TRIAL_MODEL, _run_trial_model, _sums_its_pixels, _trial_engine
 from boxtrail.runtime.engines import GPU_ENGINES
+from boxtrail.runtime.engines.batched import lanes_on
 
 SCENE = scene((1, 1, RED), (3, 2, BLUE))
 
@@ -23,6 +28,10 @@ def counter(name):
     return (ctypes.c_long if name.startswith("bytes") else ctypes.c_int).in_dll(
         ctypes.CDLL("libcuda.so.1"), name
     )
+
+
+def has_context():
+    return bool(ctypes.CDLL("libcuda.so.1").has_context())
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +72,102 @@ def test_a_dropped_detector_gives_everything_back(toy_model):
     assert counter("live_objects").value > before
     del detector
     assert counter("live_objects").value == before
+
+
+def test_tensorrts_objects_are_freed_on_their_gpu_and_in_order(toy_model):
+    detector, freed = Detector(toy_model, engine="tensorrt"), []
+    detector(SCENE)
+    lane = next(iter(detector._sessions.values()))._lane._lane
+    lane._context._callback = None  # the double's contexts refer to themselves
+    gc.collect()
+    parts = {"context": lane._context, "engine": lane._plan.engine, "runtime": lane._plan.runtime}
+    for name in parts:
+        weakref.finalize(parts[name], lambda name=name: freed.append((name, has_context())))
+    del lane, parts, detector
+    assert freed == [("context", True), ("engine", True), ("runtime", True)]
+
+
+def test_a_lane_has_its_gpu_on_any_thread_and_fails_in_one_line():
+    class Lane:
+        pixels = None
+
+        def run(self):
+            raise RuntimeError(f"out of memory, with a context: {has_context()}\nadvice")
+
+    (lane,) = lanes_on(plans.find_gpu(0), lambda: [Lane()])
+    with ThreadPoolExecutor(1) as pool:
+        error = pool.submit(lane.run).exception()
+        assert not pool.submit(has_context).result()
+    assert isinstance(error, BoxtrailError)
+    assert str(error) == "inference failed on cuda:0: out of memory, with a context: True"
+
+
+def test_two_threads_never_set_up_at_once():
+    both, gpu = threading.Barrier(2), plans.find_gpu(0)
+    with ThreadPoolExecutor(2) as pool:
+        tries = [pool.submit(lanes_on, gpu, lambda: both.wait(0.3) * []) for _ in range(2)]
+    assert all(isinstance(one.exception(), threading.BrokenBarrierError) for one in tries)
+
+
+def test_torch_replays_between_the_copies_on_a_stream_that_it_does_not_share(tmp_path, monkeypatch):
+    torch = vendors.load("torch", "tests")
+    cuda = create_autospec(torch.cuda)  # which holds each call to torch's signature
+    monkeypatch.setattr(torch, "cuda", cuda)
+    engine = _trial_engine(tmp_path, "torch", "fp32", plans.find_gpu(0))
+    engine.device = "cpu"  # where the double's device memory is
+    (session,) = engine.open((32, 32), 1, 1)
+    lane = session._lane._lane
+    program, inputs = lane._read_by_graph
+    kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: lane._result.copy_(program(inputs)))
+    stream = ctypes.c_void_p(cuda.ExternalStream.call_args.args[0])
+    launch = ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc
+    cuda.CUDAGraph.return_value.replay.side_effect = lambda: launch(stream, kernel, None)
+    assert _sums_its_pixels(session, 1) and _sums_its_pixels(session, 2)
+    assert cuda.stream.call_args.args == (cuda.ExternalStream.return_value,)
+
+
+def test_a_full_gpu_is_not_taken_for_a_bad_plan(toy_model, builds, monkeypatch):
+    def fail(runtime, plan):
+        runtime._logger.log(tensorrt.ILogger.Severity.ERROR, "Error Code 1: Cuda Runtime (out of memory)")
+
+    Detector(toy_model, engine="tensorrt", precision="fp32")(SCENE)
+    monkeypatch.setattr(tensorrt.Runtime, "deserialize_cuda_engine", fail)
+    with pytest.raises(BoxtrailError, match="cuda:0 has too little free memory"):
+        Detector(toy_model, engine="tensorrt", precision="fp32")(SCENE)
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize("kind", ["Builder", "Runtime"])
+def test_a_tensorrt_that_cannot_start_says_why(toy_model, tmp_path, monkeypatch, kind):
+    def fail(logger):
+        logger.log(tensorrt.ILogger.Severity.ERROR, "CUDA initialization failure with error: 35")
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    model = toy_model if kind == "Builder" else plan_file(tmp_path / "a.engine", toy_model)
+    monkeypatch.setattr(tensorrt, kind, fail)
+    with pytest.raises(InputError, match="cannot start on this GPU: CUDA initialization failure"):
+        Detector(model, engine="tensorrt", precision="fp32")(SCENE)
+    monkeypatch.setattr(vendors, "builds", lambda package: {"tensorrt": "12", "tensorrt-cu14": "12"})
+    with pytest.raises(InputError, match="built for CUDA 14, and the NVIDIA driver runs only CUDA 13"):
+        Detector(model, engine="tensorrt", precision="fp32")(SCENE)
+
+
+def test_a_build_survives_a_cache_that_cannot_be_written(toy_model, tmp_path):
+    (tmp_path / "plans").write_text("not a folder")
+    assert plans.build(toy_model.read_bytes(), range(1, 2), plans.find_gpu(0), "toy").startswith(b"ftrt")
+
+
+def test_weights_that_are_listed_as_inputs_run_in_fp16(tmp_path):
+    model = onnx.parser.parse_model(_TRIAL_MODEL)
+    for weight in model.graph.initializer:
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+        )
+    onnx.save(model, tmp_path / "old.onnx")
+    engine = Detector(tmp_path / "old.onnx", engine="tensorrt", precision="fp16").engine
+    (session,) = engine.open((32, 32), 1, 1)
+    session.pixels[:] = 255
+    np.testing.assert_allclose(session.infer(), 3)
 
 
 def test_a_failed_launch_is_an_error_and_not_the_last_result(toy_model):
@@ -136,6 +241,7 @@ def test_plans_that_cannot_be_used_say_why(toy_model, tmp_path, monkeypatch):
     whole = plan_file(tmp_path / "a.engine", toy_model, {"task": "detect"}).read_bytes()
     ours = plans.pack_plan(tensorrt._plan(toy_model.read_bytes(), None), plans.find_gpu(0), {})
     assert all("cut short" in refusal(part) for part in (b"", whole[:12], whole[:-9], ours[:-9]))
+    assert "damaged" in refusal(plan_file(tmp_path / "a.engine", toy_model, {"boxtrail": 3}).read_bytes())
     assert "not a TensorRT plan" in refusal(toy_model.read_bytes())
     assert "a pose model" in refusal(
         plan_file(tmp_path / "a.engine", toy_model, {"task": "pose"}).read_bytes()

@@ -10,7 +10,7 @@ import numpy as np
 
 from boxtrail import InputError
 from boxtrail.export.gpu_graph import for_gpu
-from boxtrail.export.plan import build_plan, error_log, reason
+from boxtrail.export.plan import _error_log, build_plan, reason
 
 
 def build_with_rtx(*paths):
@@ -50,7 +50,7 @@ def compare_double_with_bindings():
     # The double never fails to parse, so it lacks these.
     assert real.OnnxParser.num_errors and real.OnnxParser.get_error and real.ParserError.desc
     assert real.nptype(real.uint8) is np.uint8 and tuple(real.Dims([-1, 3])) == (-1, 3)
-    error_log(real).log(real.ILogger.Severity.ERROR, "a\ncause")
+    _error_log(real).log(real.ILogger.Severity.ERROR, "a\ncause")
     assert reason() == "a cause"
     print(real.__version__, compared)
 

@@ -56,7 +56,9 @@ def to_fp16(fp32_model: bytes) -> bytes:
 
     used = {name for node in nodes for name in node.input}
     kept = [tensor for name, tensor in constants.items() if name in used]
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    sources = [value for value in graph.input if value.name not in constants]  # old exporters list weights
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, sources, graph.output, kept))
+    model.ir_version = max(4, model.ir_version)  # which lets them go unlisted
     onnx.checker.check_model(model, full_check=True)
     return model.SerializeToString()
 

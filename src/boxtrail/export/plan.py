@@ -22,7 +22,7 @@ def tensorrt() -> Any:
 
 
 @cache
-def error_log(trt: Any) -> Any:
+def _error_log(trt: Any) -> Any:
     """One for the process: TensorRT keeps using the first logger that it is given."""
 
     class Log(trt.ILogger):  # type: ignore[misc]
@@ -31,6 +31,14 @@ def error_log(trt: Any) -> Any:
                 _errors.append(message)
 
     return Log()
+
+
+def start(trt: Any, kind: Any) -> Any:
+    """A Builder or a Runtime."""
+    try:
+        return kind(_error_log(trt))
+    except TypeError as error:  # how its bindings report that CUDA did not start
+        raise InputError(f"TensorRT cannot start on this GPU: {reason()}") from error
 
 
 def reason() -> str:
@@ -42,9 +50,9 @@ def reason() -> str:
 
 def build_plan(trt: Any, graph: bytes, batches: range, timings: bytes) -> tuple[bytes, bytes]:
     """The plan for the current GPU, and the timing cache after it. Empty `timings` start a new cache."""
-    builder = trt.Builder(error_log(trt))
+    builder = start(trt, trt.Builder)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = trt.OnnxParser(network, error_log(trt))
+    parser = trt.OnnxParser(network, _error_log(trt))
     if not parser.parse(graph):
         cause = " ".join(parser.get_error(0).desc().split()) if parser.num_errors else reason()
         _errors.clear()

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,10 @@ class Gpu:
         finally:
             _call("cuCtxPopCurrent")
 
+    def release_with(self, owner: object) -> None:
+        """Drop `owner`'s attributes on this GPU. On a thread that has none, a library would start GPU 0."""
+        _own(owner, self, vars(owner).clear)
+
 
 @cache
 def _primary_context(index: int) -> Any:
@@ -86,13 +90,17 @@ def find_gpu(index: int) -> Gpu:
     return gpus[index]
 
 
-def _release(gpu: Gpu, function: str, handle: Any) -> None:
-    with suppress(BoxtrailError), gpu.current():  # after a fault every call fails, and that was reported
-        _call(function, handle)
+def driver_cuda_major() -> int:
+    """The newest CUDA that the driver runs."""
+    return _call("cuDriverGetVersion") // 1000
 
 
-def _own(owner: object, gpu: Gpu, function: str, handle: Any) -> None:
-    weakref.finalize(owner, _release, gpu, function, handle).atexit = False
+def _own(owner: object, gpu: Gpu, free: Callable[[], None]) -> None:
+    def release() -> None:
+        with suppress(BoxtrailError), gpu.current():  # after a fault every call fails, and that was reported
+            free()
+
+    weakref.finalize(owner, release).atexit = False
 
 
 class Stream:
@@ -116,7 +124,7 @@ class Stream:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         address = _call("cuMemHostAlloc", size, 0)
         memory = (ctypes.c_byte * size).from_address(int(address))
-        _own(memory, self._gpu, "cuMemFreeHost", address)
+        _own(memory, self._gpu, partial(_call, "cuMemFreeHost", address))
         array = np.frombuffer(memory, dtype).reshape(shape)
         array.fill(0)
         return array
@@ -147,5 +155,5 @@ class Stream:
 
     def _create(self, function: str, destructor: str, *arguments: Any) -> Any:
         handle = _call(function, *arguments)
-        _own(self, self._gpu, destructor, handle)
+        _own(self, self._gpu, partial(_call, destructor, handle))
         return handle

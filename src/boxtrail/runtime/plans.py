@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import platform
+import re
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from boxtrail.errors import InputError
+from boxtrail import vendors
+from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.export.isolation import run_isolated
-from boxtrail.export.plan import build_plan, error_log, reason, tensorrt
+from boxtrail.export.plan import build_plan, reason, start, tensorrt
 from boxtrail.files import atomic_path, reporting_write_errors
 from boxtrail.host import cache_folder
-from boxtrail.runtime.cuda import Gpu, find_gpu
+from boxtrail.runtime.cuda import Gpu, driver_cuda_major, find_gpu
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ def is_plan(path: str | Path) -> bool:
 
 def pack_plan(plan: bytes, gpu: Gpu, metadata: dict[str, Any]) -> bytes:
     """As Ultralytics lays its files out: the length of some JSON, that JSON, and the plan."""
-    built = {"for": _target(gpu), "size": len(plan), "crc32": zlib.crc32(plan)}
+    built = {"for": _target(gpu)} | _fingerprint(plan)
     header = json.dumps(metadata | {"boxtrail": built}).encode()
     return len(header).to_bytes(_LENGTH_BYTES, "little") + header + plan
 
@@ -56,33 +58,42 @@ def read_plan(path: Path) -> tuple[dict[str, Any], bytes]:
             metadata, content = json.loads(content[_LENGTH_BYTES:end]), content[end:]
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is cut short or damaged; copy or export it again") from error
-    built = metadata.get("boxtrail")
-    is_changed = built and (built.get("size"), built.get("crc32")) != (len(content), zlib.crc32(content))
-    if is_changed or not content:
+    expected = _fingerprint(content)
+    built = metadata.get("boxtrail", expected)
+    if not content or not isinstance(built, dict) or built | expected != built:
         raise InputError(f"{path} is cut short or damaged; copy or export it again")
     return metadata, content
 
 
+def _fingerprint(plan: bytes) -> dict[str, Any]:
+    return {"size": len(plan), "crc32": zlib.crc32(plan)}
+
+
 def load_plan(path: Path, gpu: Gpu) -> Plan:
     metadata, plan = read_plan(path)
+    _require_driver()
     trt = tensorrt()
     with gpu.current():
-        runtime = trt.Runtime(error_log(trt))
+        runtime = start(trt, trt.Runtime)
         engine = runtime.deserialize_cuda_engine(plan)
     if engine is None:
         cause, here = reason(), _target(gpu)
+        if re.search("out ?of ?memory", cause, re.IGNORECASE):  # no InputError: a new build would not help
+            raise BoxtrailError(f"cuda:{gpu.index} has too little free memory for {path}")
         if not plan.startswith(_MAGIC):
             raise InputError(f"{path} is not a TensorRT plan. TensorRT says: {cause}")
         fault = "is cut short, or was built for another TensorRT version or GPU"
         if "boxtrail" in metadata:
-            fault = f"was built for {metadata['boxtrail']['for']}"
+            fault = f"was built for {metadata['boxtrail'].get('for')}"
         raise InputError(
             f"{path} {fault}, and does not load in {here}; export it again on this machine, "
             f"or pass the .pt or .onnx file. TensorRT says: {cause}"
         )
     names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
     inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
-    return Plan(engine, runtime, metadata, inputs, [name for name in names if name not in inputs])
+    loaded = Plan(engine, runtime, metadata, inputs, [name for name in names if name not in inputs])
+    gpu.release_with(loaded)
+    return loaded
 
 
 def new_context(plan: Plan, input_shape: tuple[int, ...]) -> Any:
@@ -99,7 +110,7 @@ def cached_plan(graph: bytes, batches: range, gpu: Gpu, label: str) -> Plan:
     """The plan for a `for_gpu` graph. It is built once for each graph, TensorRT version and GPU."""
     from filelock import FileLock
 
-    key = hashlib.sha256(graph + ascii((_RECIPE, batches, _target(gpu), platform.system())).encode())
+    key = hashlib.sha256(graph + ascii((_RECIPE, batches, _target(gpu))).encode())
     path = cache_folder() / "plans" / f"{key.hexdigest()[:24]}.engine"
     with suppress(InputError, OSError):  # one that is missing or does not load is built
         return load_plan(path, gpu)
@@ -116,12 +127,15 @@ def cached_plan(graph: bytes, batches: range, gpu: Gpu, label: str) -> Plan:
 
 def build(graph: bytes, batches: range, gpu: Gpu, label: str) -> bytes:
     """In a process of its own, which Ctrl-C can end and which gives its gigabytes back."""
+    _require_driver()
     timings_path = cache_folder() / "plans" / f"{zlib.crc32(_target(gpu).encode()):08x}.timings"
-    timings = timings_path.read_bytes() if timings_path.is_file() else b""
+    timings = b""
+    with suppress(OSError):
+        timings = timings_path.read_bytes()
     logger.info("building a plan of %s for %s; this can take minutes", label, _target(gpu))
     task = partial(_build_on, gpu, graph, batches, timings)
     plan, timings = run_isolated(task, f"building a TensorRT plan of {label}")
-    with atomic_path(timings_path) as temporary:
+    with suppress(BoxtrailError), atomic_path(timings_path) as temporary:  # not worth losing the plan for
         temporary.write_bytes(timings)
     return plan
 
@@ -131,5 +145,15 @@ def _build_on(gpu: Gpu, graph: bytes, batches: range, timings: bytes) -> tuple[b
         return build_plan(tensorrt(), graph, batches, timings)
 
 
+def _require_driver() -> None:
+    """Pip takes the build for the newest CUDA whatever the driver, and TensorRT may then crash."""
+    builds = [int(name[-2:]) for name in vendors.builds("tensorrt") if "-cu" in name]
+    if builds and (driver := driver_cuda_major()) < min(builds):
+        raise InputError(
+            f"this TensorRT is built for CUDA {min(builds)}, and the NVIDIA driver runs only CUDA {driver}; "
+            "update the driver, or install TensorRT for that CUDA (see docs/gpu.md)"
+        )
+
+
 def _target(gpu: Gpu) -> str:
-    return f"TensorRT {tensorrt().__version__} on {gpu}"
+    return f"TensorRT {tensorrt().__version__} on {gpu} under {platform.system()}"

@@ -1,15 +1,19 @@
 """What the GPU engines share: the graph that they run, and how sessions are spread over batches."""
 
 import math
+import threading
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 import onnx
 
+from boxtrail.errors import BoxtrailError
 from boxtrail.export import gpu_graph
 from boxtrail.export.half import to_fp16
+from boxtrail.runtime.cuda import Gpu
 from boxtrail.runtime.decoding import spread_best
 from boxtrail.runtime.engines.base import Engine, Interest, Session
 from boxtrail.runtime.engines.batching import Lane, share_lanes
@@ -17,6 +21,8 @@ from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.model_file import Layout, ModelFile
 
 _MOST_LANES = 4  # for a model of one frame at a time; larger batches get two
+# Setting up may wait for the whole GPU, which spoils a CUDA graph that another thread is capturing.
+_SETTING_UP = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,26 @@ class Work:
 def graph_for_gpu(graph: bytes, model: ModelFile, shape: Shape) -> bytes:
     classes = len(model.names) if model.layout is Layout.RAW else None
     return gpu_graph.for_gpu(graph, shape, model.batches, classes)
+
+
+def lanes_on(gpu: Gpu, make: Callable[[], Sequence[Lane]]) -> list[Lane]:
+    """Lanes that are made, run and freed with `gpu` current, on whichever thread that happens."""
+    with _SETTING_UP, gpu.current():
+        return [_GpuLane(gpu, lane) for lane in make()]
+
+
+class _GpuLane:
+    def __init__(self, gpu: Gpu, lane: Lane) -> None:
+        self._gpu, self._lane, self.pixels = gpu, lane, lane.pixels
+        gpu.release_with(self)
+
+    def run(self) -> np.ndarray:
+        try:
+            with self._gpu.current():
+                return self._lane.run()
+        except Exception as error:  # the vendors' errors share no other base
+            cause = str(error).strip().partition("\n")[0]
+            raise BoxtrailError(f"inference failed on cuda:{self._gpu.index}: {cause}") from error
 
 
 class BatchedEngine(Engine):

@@ -2,14 +2,15 @@
 
 import io
 from contextlib import redirect_stdout
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from boxtrail import vendors
-from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.errors import InputError
 from boxtrail.export import gpu_graph
-from boxtrail.runtime.engines.batched import BatchedEngine, Work
+from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
 from boxtrail.runtime.engines.batching import Lane
 from boxtrail.runtime.engines.onnx_runtime import session_options
 
@@ -28,22 +29,32 @@ class OnnxRuntimeCudaEngine(BatchedEngine):
         return super()._precisions()
 
     def _lanes(self, work: Work, count: int) -> list[Lane]:
-        assert self.gpu
+        gpu = self.gpu
+        assert gpu
         ort = vendors.load("onnxruntime", "The onnxruntime engine")
-        with redirect_stdout(io.StringIO()) as complaints:  # it prints them, and stdout may be JSON
-            ort.preload_dlls()
+        complaint = _preload(ort)
         options = session_options(ort, threads=1)
         options.add_free_dimension_override_by_name("batch", work.batch)  # so that shapes fold to constants
         # By default it times the convolution kernels and keeps the fastest, so results vary between runs.
-        settings = {"device_id": self.gpu.index, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
-        graph, lanes = self._graph(work.shape), []
-        for _ in range(count):
+        settings = {"device_id": gpu.index, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
+        graph = self._graph(work.shape)
+
+        def lane() -> Lane:
             runner = ort.InferenceSession(graph, options, [(_PROVIDER, settings)], enable_fallback=0)
             if runner.get_providers()[0] != _PROVIDER:  # it falls back to the CPU whatever it is told
-                cause = complaints.getvalue().partition("\n")[0] or "check the NVIDIA driver, CUDA and cuDNN"
+                cause = complaint or "check the NVIDIA driver, CUDA and cuDNN"
                 raise InputError(f"onnxruntime cannot start CUDA, and would run on the CPU: {cause}")
-            lanes.append(BoundLane(ort, runner, work, "cuda", self.gpu.index))
-        return list(lanes)
+            return BoundLane(ort, runner, work, "cuda", gpu.index)
+
+        return lanes_on(gpu, lambda: [lane() for _ in range(count)])
+
+
+@cache  # only before the first frame: meanwhile, it takes what any other thread prints
+def _preload(ort: Any) -> str:
+    """Load NVIDIA's libraries, and give the first complaint. It would print them, and stdout may be JSON."""
+    with redirect_stdout(io.StringIO()) as complaints:
+        ort.preload_dlls()
+    return complaints.getvalue().partition("\n")[0]
 
 
 class BoundLane:
@@ -65,11 +76,6 @@ class BoundLane:
         )
 
     def run(self) -> np.ndarray:
-        try:
-            self._inputs[gpu_graph.PIXELS].update_inplace(self.pixels)
-            self._runner.run_with_iobinding(self._binding)
-        except Exception as error:  # its errors share no other base
-            raise BoxtrailError(
-                f"onnxruntime failed on the GPU: {str(error).partition(chr(10))[0]}"
-            ) from error
+        self._inputs[gpu_graph.PIXELS].update_inplace(self.pixels)
+        self._runner.run_with_iobinding(self._binding)
         return self._output

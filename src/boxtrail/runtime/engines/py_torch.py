@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from boxtrail import vendors
-from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.errors import InputError
 from boxtrail.export import gpu_graph
-from boxtrail.runtime.engines.batched import BatchedEngine, Work
+from boxtrail.runtime.cuda import Gpu, Stream
+from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
 from boxtrail.runtime.engines.batching import Lane
 
 _PURPOSE = "The torch engine"
@@ -38,15 +39,24 @@ class TorchEngine(BatchedEngine):
     def _lanes(self, work: Work, count: int) -> list[Lane]:
         from boxtrail.runtime.engines.torch_program import Program  # its imports would slow every start
 
-        torch = vendors.load("torch", _PURPOSE)
-        if self.gpu and not torch.cuda.is_available():
-            raise InputError(f"torch {torch.__version__} cannot use this GPU or its driver")
-        graph = self._graph(work.shape)
-        # The same kernels on every run, and FP32 that is not cut to the 10 bits of TF32.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            program = Program(torch, graph, _inputs(torch, work, self.device), work.output)
-            lane = _CudaLane if self.gpu else _CpuLane
-            return [lane(torch, program, _inputs(torch, work, self.device)) for _ in range(count)]
+        torch, gpu = vendors.load("torch", _PURPOSE), self.gpu
+        if gpu and not torch.cuda.is_available():
+            raise InputError(
+                f"torch {torch.__version__} cannot use this GPU; install a build of it for the driver's "
+                "CUDA version, which nvidia-smi shows: see pytorch.org/get-started"
+            )
+        graph, inputs = self._graph(work.shape), partial(_inputs, torch, work, self.device)
+        if not gpu:
+            program = Program(torch, graph, inputs(), work.output)
+            return [_CpuLane(program, inputs()) for _ in range(count)]
+
+        def capture() -> list[Lane]:
+            # The same kernels on every run, and FP32 that is not cut to the 10 bits of TF32.
+            with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+                program = Program(torch, graph, inputs(), work.output)
+                return [_CudaLane(torch.cuda, gpu, program, inputs()) for _ in range(count)]
+
+        return lanes_on(gpu, capture)
 
 
 def _inputs(torch: Any, work: Work, device: str) -> dict[str, Any]:
@@ -55,7 +65,7 @@ def _inputs(torch: Any, work: Work, device: str) -> dict[str, Any]:
 
 
 class _CpuLane:
-    def __init__(self, torch: Any, program: Callable[..., Any], inputs: dict[str, Any]) -> None:
+    def __init__(self, program: Callable[..., Any], inputs: dict[str, Any]) -> None:
         self._infer = partial(program, inputs)
         self.pixels: np.ndarray = inputs[gpu_graph.PIXELS].numpy()
 
@@ -66,32 +76,28 @@ class _CpuLane:
 class _CudaLane:
     """A stream of its own, with pinned buffers at both ends of one CUDA graph."""
 
-    def __init__(self, torch: Any, program: Callable[..., Any], inputs: dict[str, Any]) -> None:
-        self._cuda, self._frames = torch.cuda, inputs[gpu_graph.PIXELS]
+    def __init__(self, cuda: Any, gpu: Gpu, program: Callable[..., Any], inputs: dict[str, Any]) -> None:
         self._read_by_graph = program, inputs  # it holds only their addresses
-        with torch.cuda.device(self._frames.device):
-            self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-            self._done = torch.cuda.Event(blocking=True)  # a plain wait would spin
-            torch.cuda.synchronize()  # the weights went up on another stream
-            with torch.cuda.stream(self._stream):
+        self._cuda, self._frames, self._graph = cuda, inputs[gpu_graph.PIXELS], cuda.CUDAGraph()
+        with cuda.device(gpu.index):
+            cuda.synchronize()  # the weights went up on another stream
+            capturing = cuda.Stream()
+            with cuda.stream(capturing):
                 for _ in range(_WARM_UP_RUNS):
                     program(inputs)
-            with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
-                self._result = program(inputs).contiguous()
-            self._input, self._output = (
-                torch.zeros(tensor.shape, dtype=tensor.dtype).pin_memory()
-                for tensor in (self._frames, self._result)
-            )
-        self.pixels: np.ndarray = self._input.numpy()
+                # Relaxed, since the garbage collector may free an earlier lane in the middle of it.
+                with cuda.graph(self._graph, stream=capturing, capture_error_mode="relaxed"):
+                    self._result = program(inputs).contiguous()
+        # Torch deals out the same 32 streams in turn, so a later capture would swallow work on one of those.
+        self._stream = Stream(gpu)
+        self._torch_stream = cuda.ExternalStream(self._stream.handle, gpu.index)
+        self.pixels = self._stream.pinned_array(tuple(self._frames.shape), np.uint8)
+        self._output = self._stream.pinned_array(tuple(self._result.shape), np.float32)
 
     def run(self) -> np.ndarray:
-        try:
-            with self._cuda.stream(self._stream):
-                self._frames.copy_(self._input, non_blocking=True)
-                self._graph.replay()
-                self._output.copy_(self._result, non_blocking=True)
-                self._done.record(self._stream)
-            self._done.synchronize()
-        except RuntimeError as error:
-            raise BoxtrailError(f"torch failed on the GPU: {str(error).partition(chr(10))[0]}") from error
-        return self._output.numpy()
+        self._stream.upload(self.pixels, self._frames.data_ptr())
+        with self._cuda.stream(self._torch_stream):
+            self._graph.replay()
+        self._stream.download(self._result.data_ptr(), self._output)
+        self._stream.wait()
+        return self._output

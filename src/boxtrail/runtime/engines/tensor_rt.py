@@ -13,7 +13,7 @@ from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.export import gpu_graph
 from boxtrail.export.plan import reason, tensorrt
 from boxtrail.runtime.cuda import Gpu, Stream
-from boxtrail.runtime.engines.batched import BatchedEngine, Work
+from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
 from boxtrail.runtime.engines.batching import Lane
 from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.model_file import ModelFile
@@ -43,14 +43,14 @@ class TensorRtEngine(BatchedEngine):
         return gpu_graph.WANTED in plan.inputs if plan else super()._picks_best
 
     def _lanes(self, work: Work, count: int) -> list[Lane]:
-        assert self.gpu
+        gpu = self.gpu
+        assert gpu
         plan = self.model.plan or self._built.get(work.shape)
         if plan is None:
             label = "{} at {}x{} in {}".format(self.model.label, *work.shape[::-1], self.precision)
-            plan = cached_plan(self._graph(work.shape), self.model.batches, self.gpu, label)
+            plan = cached_plan(self._graph(work.shape), self.model.batches, gpu, label)
             self._built = {work.shape: plan}
-        with self.gpu.current():
-            return [_Lane(self.gpu, plan, work) for _ in range(count)]
+        return lanes_on(gpu, lambda: [_Lane(gpu, plan, work) for _ in range(count)])
 
 
 class _Lane:
@@ -63,7 +63,7 @@ class _Lane:
         target = work.output if self._takes_pixels else plan.outputs[0]
         frames = (work.batch, *work.shape, 3)
         self._context = new_context(plan, frames if self._takes_pixels else (work.batch, 3, *work.shape))
-        self._gpu, self._plan, self._stream = gpu, plan, Stream(gpu)
+        self._plan, self._stream = plan, Stream(gpu)
         stream = self._stream
 
         def form(name: str) -> tuple[tuple[int, ...], np.dtype]:
@@ -95,9 +95,8 @@ class _Lane:
     def run(self) -> np.ndarray:
         if not self._takes_pixels:
             np.divide(self.pixels.transpose(0, 3, 1, 2), np.float32(255), out=self._input)
-        with self._gpu.current():
-            self._enqueue()
-            self._stream.wait()
+        self._enqueue()
+        self._stream.wait()
         return self._output
 
 
