@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -62,10 +63,13 @@ def side_changes(table: BoxTable, lines: Grid) -> np.ndarray:
     return np.array(counts)
 
 
-def true_crossings(table: BoxTable, lines: Grid, margin: float = MARGIN) -> np.ndarray:
+def true_crossings(
+    table: BoxTable, lines: Grid, margin: float = MARGIN, rest: int | None = None
+) -> np.ndarray:
     """The rule of docs/counting.md, written apart from the counter.
 
-    A track is spelt with L and R for the sides, in lower case within the margin.
+    A track is spelt with L and R for the sides, in lower case within the margin. If `rest` is given,
+    that many frames on the far side make a crossing too.
     """
     table = table[np.argsort(table.ids, kind="stable")]
     anchors = (table.xyxy[:, 0] + table.xyxy[:, 2]) / 2, table.xyxy[:, 3]
@@ -77,6 +81,9 @@ def true_crossings(table: BoxTable, lines: Grid, margin: float = MARGIN) -> np.n
         offsets = anchors[axis] - place
         letters = np.array(list("lrLR"))[(offsets > 0) + 2 * (abs(offsets) > margins)][offsets != 0]
         text = "".join(np.insert(letters, np.flatnonzero(np.diff(table.ids[offsets != 0])) + 1, "\n"))
+        if rest:  # spelt as a step clear of the margin, and then jitter
+            resting = rf"L[lr]*?r{{{rest}}}|R[lr]*?l{{{rest}}}"
+            text = re.sub(resting, lambda found: "LRlr" if found[0][0] == "L" else "RLrl", text)
         counts.append([len(pattern.findall(text)) for pattern in patterns])
     return np.array(counts)
 
@@ -134,7 +141,8 @@ def scenes() -> None:
     error = sum(abs(count_table(table, [(0, 500)], 30) - truth).sum() for table, truth in walks)
     print_row("generated walks", sum(sum(truth) for _, truth in walks), error)
     lines, tables = grid(SIDE, SIDE), [scene_truth(seed, 120) for seed in range(12)]
-    for name, margin, truth_of in (("", MARGIN, true_crossings), (", --margin 0", 0, side_changes)):
+    by_the_rule = partial(true_crossings, rest=2 * FRAME_RATE + 1)
+    for name, margin, truth_of in (("", MARGIN, by_the_rule), (", --margin 0", 0, side_changes)):
         truth = np.array([truth_of(table, lines) for table in tables])
         counts = np.array([count_table(table, lines, FRAME_RATE, margin) for table in tables])
         print_row(f"generated clips{name}", truth.sum(), abs(counts - truth).sum())

@@ -232,7 +232,7 @@ def test_generated_scenes_are_counted_exactly():
     assert counting.side_changes(table, [(0, 500)]).sum() > 2 * sum(truth)
     table, lines = counting.scene_truth(1, 36), counting.grid(256, 256)
     assert counting.true_crossings(table, lines).sum() > 20
-    assert (counting.count_table(table, lines, 12) == counting.true_crossings(table, lines)).all()
+    assert (counting.count_table(table, lines, 12) == counting.true_crossings(table, lines, rest=25)).all()
     assert (counting.count_table(table, lines, 12, margin=0) == counting.side_changes(table, lines)).all()
 
 

@@ -129,7 +129,7 @@ def count_table(table: BoxTable, plan: Plan, frame_rate: float | None) -> Counte
     )
 
 
-def _of_classes(table: BoxTable, classes: ClassChoice) -> BoxTable:
+def _of_classes(table: BoxTable, classes: str | int | Iterable[str | int]) -> BoxTable:
     """Whole tracks, by their settled class."""
     numbers, columns = np.unique(table.classes, return_inverse=True)
     if (numbers == NO_CLASS).all():
@@ -146,12 +146,12 @@ def _of_classes(table: BoxTable, classes: ClassChoice) -> BoxTable:
     return replace(table, classes=settled[tracks], names=selection.names)[is_chosen[tracks]]
 
 
-def _select(classes: ClassChoice, names: dict[int, str]) -> Selection:
+def _select(classes: str | int | Iterable[str | int], names: dict[int, str]) -> Selection:
     """A file names only the classes that it holds, and a day without a bus is no mistake."""
     items = list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
     terms = (term for item in items if item not in names.values() for term in str(item).split(","))
     members = [member.strip() for term in terms for member in term.rpartition("=")[2].split("+")]
-    absent = {}
+    absent: dict[int, str] = {}
     for member in dict.fromkeys(filter(None, members)):
         try:
             select_classes(member, names)
