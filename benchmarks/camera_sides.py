@@ -20,9 +20,14 @@ def yolo(*arguments, **options):
     return vendors.load("ultralytics", "This benchmark").YOLO(*arguments, **options)
 
 
-def export(weights, model, batch):
-    copy = shutil.copyfile(weights, model.replace("_openvino_model", ".pt"))
-    yolo(copy).export(format="openvino", imgsz=SHAPE, batch=batch)
+def export(weights, model, batch, calibration):
+    """In INT8 if there are images to calibrate on. They are copied, since it writes beside them."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"format": "openvino", "imgsz": SHAPE, "batch": batch}
+        if calibration:
+            images = shutil.copytree(calibration, Path(folder, "images"))
+            options |= {"quantize": 8, "data": images / "coco128.yaml", "fraction": 0.25}
+        shutil.move(yolo(shutil.copy(weights, folder)).export(**options), model)
 
 
 def report(results, stream_count, dropped=None):

@@ -81,16 +81,17 @@ def ours(url, count, seconds):
     return measure([["boxtrail", WEIGHTS, [url] * count]], seconds)
 
 
-def rival(url, count, seconds, process_count, is_pinned):
+def rival(url, count, seconds, process_count, is_pinned, is_int8=False):
     shares = [len(part) for part in np.array_split(range(count), min(process_count, count))]
-    jobs = [["ultralytics", rival_model(share), [url] * share] for share in shares]
+    jobs = [["ultralytics", rival_model(share, is_int8), [url] * share] for share in shares]
     return measure(jobs, seconds, CORES if is_pinned else None)
 
 
-def rival_model(batch):
-    model = cache_folder() / "benchmarks" / f"batch{batch}_openvino_model"
+def rival_model(batch, is_int8):
+    model = cache_folder() / "benchmarks" / f"batch{batch}{'_int8' * is_int8}_openvino_model"
     if not model.exists():
-        subprocess.run([*SIDE, json.dumps(["export", WEIGHTS, model, batch], default=str)], check=True)
+        job = ["export", WEIGHTS, model, batch, is_int8 and DATA / "coco128"]
+        subprocess.run([*SIDE, json.dumps(job, default=str)], check=True)
     return model
 
 
@@ -118,6 +119,7 @@ def streams(work, arguments):
         setups = {
             "Ultralytics, one process": lambda *trial: rival(url, *trial, 1, False),
             "Ultralytics, a process for each core": lambda *trial: rival(url, *trial, len(CORES), True),
+            "Ultralytics, the same in INT8": lambda *trial: rival(url, *trial, len(CORES), True, True),
             "Ultralytics, a process for each stream": lambda *trial: rival(url, *trial, trial[0], True),
         }
         best = max(most_streams(label, trial, guess, seconds) for label, trial in setups.items())
