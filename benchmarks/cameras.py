@@ -33,7 +33,7 @@ DATA = Path(os.environ["BOXTRAIL_TEST_DATA"]).resolve()
 WEIGHTS = DATA / "models/yolov8n-coco.pt"
 FPS = 30
 CORES = sorted(os.sched_getaffinity(0))
-HELD = 0.99  # of the frames sent in a window; its edges may cut one off
+EDGE = 2  # frames of a stream that the ends of a window may cut off
 SIDE = [sys.executable, HERE / "camera_sides.py"]
 
 
@@ -102,7 +102,9 @@ def most_streams(label, trial, count, seconds):
         reports = trial(count, seconds)
         rates = [frames / seconds for report in reports for frames in report["frames"]]
         dropped = sum(report.get("dropped", 0) for report in reports)
-        verdicts[count] = held = len(rates) == count and min(rates) >= HELD * FPS and not dropped
+        verdicts[count] = held = (
+            len(rates) == count and round(min(rates) * seconds) >= FPS * seconds - EDGE and not dropped
+        )
         cores = sum(report["cpu"] for report in reports) / seconds
         print(
             f"  {label}, {count} streams: {sum(rates):.0f} FPS, slowest {min(rates):.1f}, {dropped} dropped, "
@@ -123,7 +125,7 @@ def streams(work, arguments):
             "Ultralytics, a process for each stream": lambda *trial: rival(url, *trial, trial[0], True),
         }
         best = max(most_streams(label, trial, guess, seconds) for label, trial in setups.items())
-        own = most_streams("Boxtrail", lambda *trial: ours(url, *trial), max(1, 2 * best), seconds)
+        own = most_streams("Boxtrail", lambda *trial: ours(url, *trial), max(1, best), seconds)
     print(f"Boxtrail holds {own} streams, and Ultralytics {best} at best")
 
 
