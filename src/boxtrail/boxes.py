@@ -16,6 +16,10 @@ class Detections:
     scores: np.ndarray  # (n,) float32
     classes: np.ndarray  # (n,) int64
 
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64))
+
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -34,6 +38,16 @@ class Tracks:
     detection_indices: np.ndarray  # (n,) int64, each track's row in this frame's detections
     # (n, 2) float32. In a track's first report, its centre when it was first detected, if earlier; else NaN.
     origins: np.ndarray | None = None
+
+    @classmethod
+    def empty(cls) -> Self:
+        none, numbers = Detections.empty(), np.empty(0, np.int64)
+        return cls(none.xyxy, numbers, none.scores, none.classes, numbers)
+
+    @property
+    def carried(self) -> np.ndarray:
+        """Whether each box was worked out from other frames, and not detected in this one."""
+        return self.detection_indices < 0
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -55,6 +55,8 @@ def evaluate(
     nms: options.Nms = defaults.NMS,
     nms_iou: options.NmsIou = defaults.NMS_IOU,
     fill_gaps: Annotated[bool, Option("--fill-gaps", help="Interpolate gaps, as in `track`.")] = False,
+    detect_every: options.DetectEvery = 1,
+    crop: options.Crop = None,
     frame_rate: Annotated[float | None, Option(help="Of a folder of images with no seqinfo.ini.")] = None,
     split: Annotated[
         str | None,
@@ -81,6 +83,7 @@ def evaluate(
     choices = (model, imgsz, engine, precision, tracker)
     detector = {"device": device, "nms": nms, "nms_iou": nms_iou, "classes": classes}
     following = {"tracker": tracker, "fill_gaps": fill_gaps, "frame_rate": frame_rate}
+    following |= {"detect_every": detect_every != 1, "crop": crop}
 
     if data:
         from boxtrail.eval.detection_report import detection_report
@@ -142,6 +145,8 @@ def evaluate(
             conf=defaults.CONF if conf is None else conf,
             min_score=min_score,
             fill_gaps=fill_gaps,
+            detect_every=detect_every,
+            crop=crop,
             frame_rate=frame_rate,
             **detector,
         )

@@ -27,3 +27,9 @@ NmsIou = Annotated[float, Option("--nms-iou", help="The overlap above which NMS 
 Tracker = Annotated[str, Option("--tracker", help=TRACKER_HELP)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output, and nothing else.")]
+DetectEvery = Annotated[
+    int, Option("--detect-every", help="Detect in one frame of this many, and carry the tracks.")
+]
+Crop = Annotated[
+    str | None, Option("--crop", help="Detect only in X,Y,WIDTH,HEIGHT, in the source's pixels.")
+]

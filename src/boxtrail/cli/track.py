@@ -48,6 +48,8 @@ def track(
     fill_gaps: Annotated[
         bool, Option("--fill-gaps", help="Interpolate tracks across gaps of up to 1 s.")
     ] = False,
+    detect_every: options.DetectEvery = 1,
+    crop: options.Crop = None,
     start: Annotated[str, Option(help="Where to begin: 90, 1.5m or 1:30.")] = "0",
     duration: Annotated[str | None, Option(help="How much to track: 90, 1.5m or 1:30.")] = None,
     max_frames: Annotated[int | None, Option(help="Stop after this many frames of each source.")] = None,
@@ -125,6 +127,8 @@ def track(
             tracker=tracker,
             min_score=min_score,
             fill_gaps=fill_gaps,
+            detect_every=detect_every,
+            crop=crop,
             detections=detections,
             start=parse_seconds("--start", start),
             duration=None if duration is None else parse_seconds("--duration", duration),

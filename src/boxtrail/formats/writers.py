@@ -12,8 +12,9 @@ from boxtrail.boxes import Detections, Tracks
 from boxtrail.names import ClassNames
 
 Boxes = Tracks | Detections
-Row = tuple[int, list[float], float, int, str]  # id, xyxy, score, class, origin
+Row = tuple[int, list[float], float, int, str, bool]  # id, xyxy, score, class, origin, carried
 NO_ID = -1
+_CARRIED = ', "carried": true'
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,13 @@ class TextFormat:
 
 
 def _rows(boxes: Boxes, origin_form: str = "{:.2f},{:.2f}", no_origin: str = "-1,-1") -> Iterator[Row]:
-    ids, origins = [NO_ID] * len(boxes), [no_origin] * len(boxes)
+    ids, origins, carried = [NO_ID] * len(boxes), [no_origin] * len(boxes), [False] * len(boxes)
     if isinstance(boxes, Tracks):
-        ids = boxes.ids.tolist()
+        ids, carried = boxes.ids.tolist(), boxes.carried.tolist()
         if boxes.origins is not None:
             origins = [no_origin if isnan(x) else origin_form.format(x, y) for x, y in boxes.origins.tolist()]
     columns = boxes.xyxy.tolist(), boxes.scores.tolist(), boxes.classes.tolist()
-    return zip(ids, *columns, origins, strict=True)
+    return zip(ids, *columns, origins, carried, strict=True)
 
 
 def _digits(boxes: Boxes) -> tuple[str, str]:
@@ -52,7 +53,7 @@ def _mot_lines(
     return "".join(
         f"{frame},{id_},{x1:{px}},{y1:{px}},{x2 - x1:{px}},{y2 - y1:{px}},{score:{share}},"
         f"{label if keep_class else -1},{origin}\n"
-        for id_, (x1, y1, x2, y2), score, label, origin in _rows(boxes)
+        for id_, (x1, y1, x2, y2), score, label, origin, _ in _rows(boxes)
     )
 
 
@@ -77,8 +78,8 @@ def _csv_lines(
     ending = "" if clock is None else f",{clock:.3f}"
     return "".join(
         f"{frame},{time:.6f},{id_},{x1:{px}},{y1:{px}},{x2:{px}},{y2:{px}},{score:{share}},"
-        f"{label},{csv_cell(names[label])},{origin}{ending}\n"
-        for id_, (x1, y1, x2, y2), score, label, origin in _rows(boxes)
+        f"{label},{csv_cell(names[label])},{origin},{carried:d}{ending}\n"
+        for id_, (x1, y1, x2, y2), score, label, origin, carried in _rows(boxes)
     )
 
 
@@ -96,8 +97,10 @@ def _jsonl_line(
     px, share = _digits(boxes)
     records = ", ".join(
         f'{{"id": {id_}, "xyxy": [{x1:{px}}, {y1:{px}}, {x2:{px}}, {y2:{px}}], "score": {score:{share}}, '
-        f'"class_id": {label}, "class": {_json_text(names[label])}{origin}}}'
-        for id_, (x1, y1, x2, y2), score, label, origin in _rows(boxes, ', "origin": [{:.2f}, {:.2f}]', "")
+        f'"class_id": {label}, "class": {_json_text(names[label])}{origin}{_CARRIED * carried}}}'
+        for id_, (x1, y1, x2, y2), score, label, origin, carried in _rows(
+            boxes, ', "origin": [{:.2f}, {:.2f}]', ""
+        )
     )
     key = "tracks" if isinstance(boxes, Tracks) else "detections"
     place = "" if source is None else f', "source": {_json_text(source)}'
@@ -105,7 +108,7 @@ def _jsonl_line(
     return f'{{"frame": {frame}, "time": {time:.6f}{place}{moment}, "{key}": [{records}]}}\n'
 
 
-_CSV_COLUMNS = "frame,time,id,x1,y1,x2,y2,score,class_id,class,origin_x,origin_y"
+_CSV_COLUMNS = "frame,time,id,x1,y1,x2,y2,score,class_id,class,origin_x,origin_y,carried"
 TEXT_FORMATS = {
     ".txt": TextFormat(_mot_lines),
     ".csv": TextFormat(_csv_lines, f"{_CSV_COLUMNS}\n", f"{_CSV_COLUMNS},clock\n"),

@@ -11,6 +11,7 @@ from boxtrail.errors import InputError
 from boxtrail.host import usable_cores
 from boxtrail.jit import kernel
 from boxtrail.names import ClassChoice, select_classes
+from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.decoding import find_candidates
 from boxtrail.runtime.engine_check import checked_engine
 from boxtrail.runtime.engines import Session, candidates, check_choice, choose_gpu
@@ -88,8 +89,8 @@ class Detector:
     def input_shape(self, height: int, width: int) -> Shape:
         return self.letterbox((height, width)).input_shape
 
-    def letterbox(self, frame_shape: Shape, pixel_aspect: float = 1.0) -> Letterbox:
-        return fit(frame_shape, pixel_aspect, self._size, 1 if self.model.shape else self.model.stride)
+    def letterbox(self, frame_shape: Shape, pixel_aspect: float = 1.0, crop: Crop | None = None) -> Letterbox:
+        return fit(frame_shape, pixel_aspect, self._size, 1 if self.model.shape else self.model.stride, crop)
 
     def check_engine(self, picture: Picture, letterbox: Letterbox) -> None:
         """Call it before opening sessions: it may replace the engine. Only the first call does anything."""
@@ -110,6 +111,8 @@ class Detector:
         kept = suppress(xyxy, scores, labels, self._nms_iou, across_classes, soft, conf, MAX_DETECTIONS)
         origin = (letterbox.left, letterbox.top)
         boxes, kept = _to_frame(xyxy, kept, origin, letterbox.scale, letterbox.frame_shape[::-1])
+        if letterbox.crop:
+            boxes += letterbox.crop.offset
         return Detections(boxes, scores[kept], labels[kept])
 
     def _session(self, shape: Shape) -> Session:
@@ -128,7 +131,7 @@ def infer(session: Session, picture: Picture, letterbox: Letterbox) -> np.ndarra
 def place(picture: Picture, letterbox: Letterbox, pixels: np.ndarray) -> None:
     if letterbox.picture_shape != letterbox.input_shape:
         pixels.fill(PADDING)
-    picture.scale_into(pixels, letterbox.top, letterbox.left, letterbox.picture_shape)
+    picture.scale_into(pixels, letterbox.top, letterbox.left, letterbox.picture_shape, letterbox.part)
 
 
 def letterboxed(picture: Picture, letterbox: Letterbox) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from boxtrail.boxes import Detections
 from boxtrail.names import ClassChoice, ClassNames
+from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.detector import Detector, place
 from boxtrail.runtime.engines import Session
 from boxtrail.runtime.left_out import LeftOut, SampledLeftOut
@@ -46,7 +47,7 @@ class Finder:
     def letterbox_of(self, picture: Picture) -> Letterbox:
         """A picture of another size keeps its proportions, and its boxes go to the first frame's pixels."""
         first = self.letterbox
-        if picture.shape == first.frame_shape or not self.has_square_pixels:
+        if picture.shape == first.frame_shape or first.crop or not self.has_square_pixels:
             return first
         return replace(fit(picture.shape, 1.0, first.input_shape, 1), frame_shape=first.frame_shape)
 
@@ -67,8 +68,10 @@ class Finders(ABC):
 class ModelFinders(Finders):
     """Sources of one input shape share their sessions. So a file gets the same boxes as it does alone."""
 
-    def __init__(self, detector: Detector, classes: ClassChoice, sources: Sequence[Source]) -> None:
-        self._detector, self._classes = detector, classes
+    def __init__(
+        self, detector: Detector, classes: ClassChoice, sources: Sequence[Source], crop: Crop | None = None
+    ) -> None:
+        self._detector, self._classes, self._crop = detector, classes, crop
         self._sessions: dict[Shape, list[Session]] = {}
         self._left_out: dict[Letterbox, SampledLeftOut] = {}
         self._lock = threading.Lock()
@@ -98,7 +101,7 @@ class ModelFinders(Finders):
         return finder, workers
 
     def _letterbox(self, source: Source) -> Letterbox:
-        letterbox = self._detector.letterbox(source.shape, source.pixel_aspect)
+        letterbox = self._detector.letterbox(source.shape, source.pixel_aspect, self._crop)
         self._detector.check_engine(source.first, letterbox)
         return letterbox
 
@@ -120,7 +123,8 @@ class ModelFinders(Finders):
 
 
 def view_of(pixels: np.ndarray, letterbox: Letterbox, detections: Detections) -> camera_motion.View:
-    return camera_motion.prepare(letterbox.picture(pixels), detections.xyxy, letterbox.frame_shape[::-1])
+    xyxy = detections.xyxy - letterbox.crop.offset if letterbox.crop else detections.xyxy
+    return camera_motion.prepare(letterbox.picture(pixels), xyxy, letterbox.frame_shape[::-1])
 
 
 def warm_up(workers: Sequence[Worker], source: Source) -> None:

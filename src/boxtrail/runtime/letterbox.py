@@ -2,12 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from boxtrail.errors import InputError
+from boxtrail.runtime.crop import WHOLE, Crop, Part
 
 PADDING = 114  # the grey that YOLO models are trained with
 MAX_INPUT_SIDE = 4096
@@ -27,11 +28,13 @@ def parse_imgsz(imgsz: int | str) -> InputSize:
 
 @dataclass(frozen=True)
 class Letterbox:
-    frame_shape: Shape
+    frame_shape: Shape  # or the crop's
     input_shape: Shape
     picture_shape: Shape  # the scaled frame, without its padding
     top: int
     left: int
+    crop: Crop | None = None
+    part: Part = WHOLE
 
     def picture(self, pixels: np.ndarray) -> np.ndarray:
         height, width = self.picture_shape
@@ -44,8 +47,12 @@ class Letterbox:
 
 
 @lru_cache(maxsize=256)
-def fit(frame_shape: Shape, pixel_aspect: float, size: InputSize, stride: int) -> Letterbox:
+def fit(
+    frame_shape: Shape, pixel_aspect: float, size: InputSize, stride: int, crop: Crop | None = None
+) -> Letterbox:
     """Centre the frame as it is meant to be seen. A long side alone is padded only up to the stride."""
+    if crop:
+        return replace(fit(crop.shape, pixel_aspect, size, stride), crop=crop, part=crop.part_of(frame_shape))
     shown = (frame_shape[0], frame_shape[1] * pixel_aspect)
     room = (size, size) if isinstance(size, int) else size
     gain = min(room[0] / shown[0], room[1] / shown[1])

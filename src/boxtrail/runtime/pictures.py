@@ -6,14 +6,15 @@ import cv2
 import numpy as np
 
 from boxtrail.errors import InputError
+from boxtrail.runtime.crop import WHOLE, Part, cut
 from boxtrail.runtime.letterbox import Shape
 
 
 class Picture(Protocol):
     shape: Shape  # upright
 
-    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape) -> None:
-        """Fill that part of `rgb` with the upright picture."""
+    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
+        """Fill that place in `rgb` with that part of the upright picture."""
 
     def bgr(self, shape: Shape) -> np.ndarray:
         """A new array with the upright picture."""
@@ -24,9 +25,9 @@ class ArrayPicture:
         self._image = as_bgr(image)
         self.shape: Shape = self._image.shape[:2]
 
-    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape) -> None:
-        part = rgb[top : top + shape[0], left : left + shape[1]]
-        cv2.cvtColor(resized(self._image, shape), cv2.COLOR_BGR2RGB, dst=part)
+    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
+        place = rgb[top : top + shape[0], left : left + shape[1]]
+        cv2.cvtColor(resized(cut(self._image, part), shape), cv2.COLOR_BGR2RGB, dst=place)
 
     def bgr(self, shape: Shape) -> np.ndarray:
         return self._image.copy() if shape == self.shape else resized(self._image, shape)

@@ -12,6 +12,7 @@ from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
 from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
 from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
+from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.detector import check_fraction, letterboxed
 from boxtrail.runtime.engines.base import cpu_concurrency
 from boxtrail.runtime.finders import Finder, Finders, Found, Worker, view_of, warm_up
@@ -25,9 +26,16 @@ logger = logging.getLogger(__name__)
 
 class ReplayFinders(Finders):
     def __init__(
-        self, path: Path, model: str | Path | None, imgsz: int | str | None, classes: ClassChoice, conf: float
+        self,
+        path: Path,
+        model: str | Path | None,
+        imgsz: int | str | None,
+        classes: ClassChoice,
+        conf: float,
+        crop: Crop | None,
     ) -> None:
         check_fraction("--conf", conf)
+        self._crop = crop
         model_file = load_model(model) if model else None
         # The camera's motion is estimated at the size that the detector saw.
         self._size = (model_file and model_file.shape) or parse_imgsz(imgsz or defaults.IMGSZ)
@@ -48,7 +56,7 @@ class ReplayFinders(Finders):
         self._detections = Detections(table.xyxy.astype(np.float32), table.scores.astype(np.float32), labels)
 
     def open(self, source: Source, with_view: bool) -> tuple[Finder, list[Worker]]:
-        letterbox = fit(source.shape, source.pixel_aspect, self._size, 1)
+        letterbox = fit(source.shape, source.pixel_aspect, self._size, 1, self._crop)
         finder = Finder(self._names, letterbox, source.pixel_aspect == 1, self._left_out)
         worker = partial(self._look_up, finder, with_view)
         warm_up([worker], source)

@@ -1,14 +1,16 @@
 """`boxtrail.track`: the results of one source or several, one frame at a time."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from numbers import Integral
 from pathlib import Path
 from typing import Self
 
 from boxtrail import defaults
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
 from boxtrail.names import ClassChoice
+from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.detector import Detector, check_fraction
 from boxtrail.runtime.finders import Finders, ModelFinders
 from boxtrail.runtime.replay import ReplayFinders
@@ -28,6 +30,8 @@ from boxtrail.trackers.tracker import Tracker
 
 __all__ = ["Result", "Run", "track"]
 
+_SPARSEST = 30  # a file's skipped frames are held in memory until the next detected one
+
 
 def track(
     source: Sources,
@@ -44,6 +48,8 @@ def track(
     tracker: str | Path = defaults.TRACKER,
     min_score: float = 0.0,
     fill_gaps: bool = False,
+    detect_every: int = 1,
+    crop: str | Sequence[float] | None = None,
     detections: str | Path | None = None,
     start: float = 0.0,
     duration: float | None = None,
@@ -64,6 +70,9 @@ def track(
     """
     bounds = Bounds(start, duration, max_frames)
     check_fraction("--min-score", min_score)
+    if not (isinstance(detect_every, Integral) and 1 <= detect_every <= _SPARSEST):
+        raise InputError(f"--detect-every must be a whole number from 1 to {_SPARSEST}, not {detect_every!r}")
+    window = None if crop is None else Crop.read(crop)
     settings = load_settings(tracker)
     located = name_sources(source)
     plan = Plan.read(lines, zones, ignore, anchor, margin, min_duration)
@@ -92,11 +101,11 @@ def track(
                 nms=nms,
                 nms_iou=nms_iou,
             )
-            finders = ModelFinders(detector, classes, list(sources.values()))
+            finders = ModelFinders(detector, classes, list(sources.values()), window)
         else:
-            finders = ReplayFinders(from_home(detections), model, imgsz, classes, conf)
+            finders = ReplayFinders(from_home(detections), model, imgsz, classes, conf, window)
         Tracker(settings)  # its kernels load here, and not on the thread of the first camera to answer
-        tracking = Tracking(finders, settings, bounds, min_score, fill_gaps)
+        tracking = Tracking(finders, settings, bounds, min_score, fill_gaps, int(detect_every))
         streams = [Stream(name, opened, tracking, plans[name]) for name, opened in sources.items()]
         for stream in streams:
             if stream.source.state == "live":
@@ -128,7 +137,7 @@ class Run:
         lengths = [tracking.bounds.length(stream.source) for stream in streams]
         self.length = sum(filter(None, lengths)) if all(lengths) else None
         self._tracking = tracking
-        self._schedule = Schedule(streams, tracking.finders.count, tracking.bounds)
+        self._schedule = Schedule(streams, tracking)
         self._results = self._schedule.results()
         self._closer = weakref.finalize(self, self._schedule.close)
 
@@ -190,5 +199,5 @@ class Run:
             raise BoxtrailError("no camera sent a frame")
         if damage := [stream.source.damage for stream in streams if stream.source.damage]:
             raise DamagedSourceError("; ".join(damage))
-        if bounds.duration is None and bounds.max_frames is None:
+        if bounds.duration is None and bounds.max_frames is None and self._tracking.detect_every == 1:
             self._tracking.finders.note_end()

@@ -7,20 +7,23 @@ from functools import partial
 from boxtrail.runtime.feeds import Feeds
 from boxtrail.runtime.pipeline import Pipeline
 from boxtrail.runtime.result import Result
-from boxtrail.runtime.stream import Bounds, Job, Stream
+from boxtrail.runtime.stream import Job, Stream, Tracking
 
 _FRAMES_AHEAD = 6
+_MOST_SKIPPED_AHEAD = 32  # frames; each holds a full-size picture
 
 _Item = Job | Stream | None
 
 
 class Schedule:
-    def __init__(self, streams: Sequence[Stream], worker_count: int, bounds: Bounds) -> None:
+    def __init__(self, streams: Sequence[Stream], tracking: Tracking) -> None:
+        worker_count, bounds = tracking.finders.count, tracking.bounds
         self._streams = streams
         self.on_end: list[
             Callable[[Stream], None]
         ] = []  # called after a source's last result was handed over
         first, depth = streams[0], worker_count + _FRAMES_AHEAD
+        depth += min(worker_count * (tracking.detect_every - 1), _MOST_SKIPPED_AHEAD)
         if any(stream.source.is_live for stream in streams):
             # A live frame is chosen as late as possible, when a worker is about to be free.
             depth = 1 if len(streams) == 1 else 2 * worker_count

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from queue import SimpleQueue
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
+from boxtrail.boxes import Detections, Tracks
 from boxtrail.errors import InputError
 from boxtrail.runtime.counting import Counting
 from boxtrail.runtime.finders import Finders, Found, Worker
@@ -20,6 +22,7 @@ from boxtrail.runtime.sources.base import TIME_SLACK, timed
 from boxtrail.runtime.status import Status
 from boxtrail.runtime.summary import Tally
 from boxtrail.trackers import camera_motion
+from boxtrail.trackers.carrying import Carrier
 from boxtrail.trackers.gaps import GapFiller
 from boxtrail.trackers.regions import Plan
 from boxtrail.trackers.settings import Settings
@@ -73,14 +76,15 @@ class Tracking:
     bounds: Bounds
     min_score: float
     fill_gaps: bool
+    detect_every: int
 
 
 @dataclass(slots=True)
 class Job:
     stream: "Stream"
     frame: Frame
-    previous_view: _Views  # filled by the worker of the frame before
-    view: _Views
+    # The views of the detected frame before, which its worker fills, and of this one. None if it is skipped.
+    views: tuple[_Views, _Views] | None
     found: Found | None = None
     motion: np.ndarray | None = None
 
@@ -93,7 +97,9 @@ class Stream:
         self.refusal: InputError | None = None
         self._tracking, self.plan = tracking, plan
         self._workers: list[Worker] = []
-        self._filler: GapFiller[Result] | None = GapFiller() if tracking.fill_gaps else None
+        self._fillers: list[Any] = [Carrier(waits=not source.is_live)] if tracking.detect_every > 1 else []
+        self._fillers += [GapFiller()] if tracking.fill_gaps else []
+        self._skips_left, self._detected_at = 0, 0.0
         self._view: _Views = SimpleQueue()
         self._view.put(None)
         self._has_ended = False
@@ -102,10 +108,13 @@ class Stream:
         """Call it once the source has a first frame."""
         if self._workers:
             return
-        source, settings = self.source, self._tracking.settings
+        source, settings, every = self.source, self._tracking.settings, self._tracking.detect_every
+        rate = source.frame_rate / every
+        # Each detection stands for that many frames, or a weak object would wait as much longer for its id.
+        settings = replace(settings, evidence_needed=settings.evidence_needed / every)
         if source.is_live and settings.counts_updates:  # drops and outages make a count of frames untrue
-            settings = replace(settings, counts_updates=False, lifetime=settings.lifetime / source.frame_rate)
-        self._tracker = Tracker(settings, source.frame_rate)
+            settings = replace(settings, counts_updates=False, lifetime=settings.lifetime / rate)
+        self._tracker = Tracker(settings, rate)
         finder, workers = self._tracking.finders.open(source, settings.compensates_motion)
         self.counting = Counting(self.plan, self.name, source.shape, finder.names, finder.left_out)
         self._finder = self.tally.finder = finder
@@ -115,39 +124,48 @@ class Stream:
         try:
             if not self.source.connect():
                 return
+            self.prepare()
         except InputError as error:  # one of several cameras, and the others carry on
             logger.error("%s", error)
             self.refusal = error
             return
-        self.prepare()
         yield from timed(self._tracking.bounds.frames(self.source))
 
     def job(self, frame: Frame) -> Job:
+        every, source = self._tracking.detect_every, self.source
+        is_after_outage = source.is_live and frame.time - self._detected_at > 2 * every / source.frame_rate
+        if self._skips_left and not is_after_outage:
+            self._skips_left -= 1
+            return Job(self, frame, None)
+        self._skips_left, self._detected_at = every - 1, frame.time
         previous_view, self._view = self._view, SimpleQueue()
-        return Job(self, frame, previous_view, self._view)
+        return Job(self, frame, (previous_view, self._view))
 
     def work(self, job: Job, worker: int) -> None:
         """What needs no tracker, on that worker's thread."""
-        view = None
+        if job.views is None:
+            return
+        view, (previous_view, own_view) = None, job.views
         try:
             found = job.found = self._workers[worker](job.frame)
             view = found.view
         finally:
-            job.view.put(view)
+            own_view.put(view)
         # Jobs are taken in order, so the frame before is done or under way.
-        if view is not None and (previous := job.previous_view.get()) is not None:
+        if view is not None and (previous := previous_view.get()) is not None:
             started = perf_counter()
-            job.motion = camera_motion.estimate(previous, view)
+            motion, crop = camera_motion.estimate(previous, view), self._finder.letterbox.crop
+            job.motion = crop.motion_in_frame(motion) if crop and motion is not None else motion
             found.seconds["motion"] = perf_counter() - started
 
     def track(self, job: Job) -> Iterator[Result]:
         """The results that this frame completes."""
         frame, found, tally, started = job.frame, job.found, self.tally, perf_counter()
-        assert found and self.counting
-        detections = self.counting.screen(found.detections)
-        tracks = self._tracker.update(detections, frame.time, motion=job.motion)
+        assert self.counting
+        detections = self.counting.screen(found.detections) if found else Detections.empty()
+        tracks = self._tracker.update(detections, frame.time, motion=job.motion) if found else Tracks.empty()
         ended = perf_counter()
-        for stage, seconds in {"decoding": frame.read_seconds, **found.seconds}.items():
+        for stage, seconds in {"decoding": frame.read_seconds, **(found.seconds if found else {})}.items():
             tally.add_time(stage, seconds)
         tally.add_time("tracking", ended - started)
         tally.dropped += frame.dropped
@@ -163,15 +181,10 @@ class Stream:
             self.name,
             frame.clock,
         )
-        if self._filler is None:
-            yield self._reported(result)
-        else:
-            for held, filled in self._filler.push(result, frame.time, tracks):
-                yield self._reported(replace(held, tracks=filled))
+        return self._completed([(result, tracks if found else None)], is_end=False)
 
     def flush(self) -> Iterator[Result]:
-        for held, tracks in self._filler.flush() if self._filler else ():
-            yield self._reported(replace(held, tracks=tracks))
+        return self._completed([], is_end=True)
 
     def end(self) -> None:
         self._has_ended = True
@@ -182,9 +195,15 @@ class Stream:
         state = "ended" if self._has_ended else self.source.state
         return Status(state, self.tally.frames, self.tally.dropped, self.source.reconnects)
 
-    def _reported(self, result: Result) -> Result:
-        if min_score := self._tracking.min_score:
-            result.tracks = result.tracks[result.tracks.scores >= min_score]
+    def _completed(self, frames: list[tuple[Result, Any]], is_end: bool) -> Iterator[Result]:
+        for filler in self._fillers:
+            frames = [done for result, tracks in frames for done in filler.push(result, result.time, tracks)]
+            frames += filler.flush() if is_end else []
+        return itertools.starmap(self._reported, frames)
+
+    def _reported(self, result: Result, tracks: Tracks) -> Result:
+        min_score = self._tracking.min_score
+        result.tracks = tracks[tracks.scores >= min_score] if min_score else tracks
         assert self.counting
         self.counting.add(result)
         self.tally.add(result)

@@ -8,6 +8,7 @@ import av
 import numpy as np
 
 from boxtrail.jit import inlined, kernel
+from boxtrail.runtime.crop import WHOLE, Part, cut
 from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.pictures import ArrayPicture, resized
 
@@ -42,6 +43,14 @@ class Orientation:
     def turn(self, shape: Shape) -> Shape:
         return shape[::-1] if self.transpose else shape
 
+    def stored_part(self, part: Part) -> Part:
+        left, top, right, bottom = part
+        if self.x_step < 0:
+            left, right = 1 - right, 1 - left
+        if self.y_step < 0:
+            top, bottom = 1 - bottom, 1 - top
+        return (top, left, bottom, right) if self.transpose else (left, top, right, bottom)
+
     def apply(self, image: np.ndarray) -> np.ndarray:
         turned = image.swapaxes(0, 1) if self.transpose else image
         return np.ascontiguousarray(turned[:: self.y_step, :: self.x_step])
@@ -52,14 +61,17 @@ class VideoPicture:
         self._frame, self._orientation = frame, orientation
         self.shape = orientation.turn((frame.height, frame.width))
 
-    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape) -> None:
+    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
         frame, orientation = self._frame, self._orientation
         bits = _PLANAR_BITS.get(pixel_format := frame.format.name)
         if bits is None or frame.colorspace not in _LUMA_SHARES:
-            ArrayPicture(self.bgr(self.shape)).scale_into(rgb, top, left, shape)
+            ArrayPicture(self.bgr(self.shape)).scale_into(rgb, top, left, shape, part)
             return
         stored_shape = orientation.turn(shape)
-        y, u, v = (orientation.apply(resized(_samples(plane, bits), stored_shape)) for plane in frame.planes)
+        planes = [_samples(plane, bits) for plane in frame.planes]
+        if part != WHOLE:
+            planes = [cut(plane, orientation.stored_part(part)) for plane in planes]
+        y, u, v = (orientation.apply(resized(plane, stored_shape)) for plane in planes)
         is_full_range = frame.color_range == _FULL_RANGE or "j" in pixel_format
         _yuv_to_rgb(y, u, v, _conversion(frame.colorspace, is_full_range, bits), rgb, top, left)
 

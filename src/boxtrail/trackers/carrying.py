@@ -1,0 +1,52 @@
+"""Tracks for the frames that the detector skipped."""
+
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from boxtrail.boxes import Tracks
+
+_VELOCITY_RATE = 0.5
+
+Item = TypeVar("Item")
+
+
+class Carrier(Generic[Item]):
+    """Takes every frame in order, and gives each back with its tracks. Carried rows have detection index -1.
+
+    With `waits`, skipped frames are held until the next detected one, and a box moves straight to where it
+    is found then. Otherwise, or if it is not found, it keeps its velocity in the picture, which includes the
+    camera's. An item is anything that should travel with its frame.
+    """
+
+    def __init__(self, waits: bool) -> None:
+        self._waits = waits
+        self._held: list[tuple[Item, float]] = []
+        self._time = 0.0
+        self._tracks = Tracks.empty()
+        self._velocities = np.empty((0, 4), np.float32)  # of the edges, in pixels a second
+
+    def push(self, item: Item, time: float, tracks: Tracks | None) -> list[tuple[Item, Tracks]]:
+        """The frames that are now final, oldest first. `tracks` is None for a skipped frame."""
+        if tracks is None:
+            self._held.append((item, time))
+            return [] if self._waits else self.flush()
+        _, before, after = np.intersect1d(self._tracks.ids, tracks.ids, True, return_indices=True)
+        steps = (tracks.xyxy[after] - self._tracks.xyxy[before]) / max(time - self._time, 1e-6)
+        # A change of size is mostly noise, so only the centre's motion is carried on.
+        usual, moved = self._velocities[before], (steps + steps[:, [2, 3, 0, 1]]) / 2
+        self._velocities[before] = steps
+        final = self.flush()
+        self._time, self._tracks, self._velocities = time, tracks, np.zeros_like(tracks.xyxy)
+        self._velocities[after] = usual + _VELOCITY_RATE * (moved - usual)
+        return [*final, (item, tracks)]
+
+    def flush(self) -> list[tuple[Item, Tracks]]:
+        """The frames still held, at the end of a source."""
+        held, self._held = self._held, []
+        return [(item, self._carried(time)) for item, time in held]
+
+    def _carried(self, time: float) -> Tracks:
+        last = self._tracks
+        xyxy = last.xyxy + self._velocities * np.float32(time - self._time)
+        return Tracks(xyxy, last.ids.copy(), last.scores.copy(), last.classes.copy(), np.full(len(last), -1))
