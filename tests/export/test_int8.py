@@ -10,7 +10,8 @@ from boxtrail.export.half import to_fp16
 from boxtrail.export.int8 import measure_ranges, quantise, to_int8
 from boxtrail.runtime.agreement import Answer, compare
 from boxtrail.runtime.exporting import _predict_with_onnx, calibration_frames, check_export, sample_frames
-from boxtrail.runtime.model_file import Layout, inspect_model
+from boxtrail.runtime.inspection import inspect_model
+from boxtrail.runtime.model_file import Layout
 from boxtrail.runtime.models import resolve_model
 
 SHAPE = (256, 256)

@@ -6,7 +6,8 @@ from boxtrail import BoxtrailError, Detections
 from boxtrail.runtime.agreement import Answer, compare
 from boxtrail.runtime.engine_check import checked_engine
 from boxtrail.runtime.engines import ENGINES
-from boxtrail.runtime.model_file import Layout, inspect_model
+from boxtrail.runtime.inspection import inspect_model
+from boxtrail.runtime.model_file import Layout
 
 PIXELS = np.zeros((SIDE, SIDE, 3), np.uint8)
 

@@ -13,7 +13,7 @@ from boxtrail.export.isolation import run_isolated
 from boxtrail.export.weights import export_and_predict
 from boxtrail.runtime import exporting
 from boxtrail.runtime.exporting import check_export, export_checked, sample_frames
-from boxtrail.runtime.model_file import inspect_model
+from boxtrail.runtime.inspection import inspect_model
 from boxtrail.runtime.pictures import ArrayPicture
 
 

@@ -10,7 +10,7 @@ import pytest
 from boxtrail import Detector, InputError, vendors
 from boxtrail.boxes import iou_matrix
 from boxtrail.export.isolation import run_isolated
-from boxtrail.runtime.model_file import inspect_model
+from boxtrail.runtime.inspection import inspect_model
 
 
 @pytest.fixture(scope="module")

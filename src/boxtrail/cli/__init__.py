@@ -1,5 +1,7 @@
 """The `boxtrail` command. Each command's module imports the heavy parts only when it runs."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -10,6 +12,7 @@ from boxtrail.cli import bench, console, count, dataset, demo, doctor, eval, exp
 from boxtrail.errors import BoxtrailError
 
 INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(demo.demo)
@@ -33,6 +36,9 @@ def main() -> None:
     logger = logging.getLogger("boxtrail")
     logger.addHandler(console.LogHandler())
     logger.setLevel(logging.INFO)
+    # The libraries' imports make a million objects that never die. Searching them is a fifth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="boxtrail")

@@ -20,7 +20,7 @@ from boxtrail.host import cache_folder, processor_name, usable_cores
 from boxtrail.runtime.cuda import Gpu, find_gpu, list_gpus
 from boxtrail.runtime.engines import ENGINES, GPU_ENGINES, PRECISIONS, Engine, Session, open_engine
 from boxtrail.runtime.engines.base import Interest
-from boxtrail.runtime.model_file import inspect_model
+from boxtrail.runtime.inspection import inspect_model
 from boxtrail.runtime.sources import open_source
 
 _PACKAGES = (

@@ -24,8 +24,8 @@ from boxtrail.runtime.cuda import Gpu
 from boxtrail.runtime.detector import Detector, letterboxed
 from boxtrail.runtime.engines import check_choice, choose_gpu
 from boxtrail.runtime.engines.batched import graph_for_gpu
+from boxtrail.runtime.inspection import inspect_model
 from boxtrail.runtime.letterbox import InputSize, Shape, fit, parse_imgsz
-from boxtrail.runtime.model_file import inspect_model
 from boxtrail.runtime.models import model_path
 from boxtrail.runtime.pictures import ArrayPicture
 from boxtrail.runtime.sources import SourceLike, open_source

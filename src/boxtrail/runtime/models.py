@@ -17,7 +17,7 @@ from boxtrail.files import atomic_path, reporting_write_errors
 from boxtrail.host import cache_folder
 from boxtrail.runtime.cuda import Gpu
 from boxtrail.runtime.download import OFFICIAL_MODELS, official_weights
-from boxtrail.runtime.model_file import ModelFile, inspect_model
+from boxtrail.runtime.model_file import ModelFile, describe_model
 from boxtrail.runtime.plans import is_plan
 
 logger = logging.getLogger(__name__)
@@ -30,13 +30,13 @@ _CHOICES = "pass a .pt, .onnx or .engine file, or one of " + ", ".join(OFFICIAL_
 def load_model(model: str | Path, gpu: Gpu | None = None) -> ModelFile:
     path = resolve_model(model)
     try:
-        found = inspect_model(path, gpu)
+        found = describe_model(path, gpu)
     except InputError:
         if path == model_path(model):
             raise
         with reporting_write_errors(path):
             path.unlink(missing_ok=True)  # our own export, which a power cut can leave empty
-        found = inspect_model(resolve_model(model))
+        found = describe_model(resolve_model(model))
     return replace(found, label=str(model))
 
 

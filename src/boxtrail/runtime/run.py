@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
@@ -104,12 +105,15 @@ def track(
             finders = ModelFinders(detector, classes, list(sources.values()), window)
         else:
             finders = ReplayFinders(from_home(detections), model, imgsz, classes, conf, window)
-        Tracker(settings)  # its kernels load here, and not on the thread of the first camera to answer
         tracking = Tracking(finders, settings, bounds, min_score, fill_gaps, int(detect_every))
         streams = [Stream(name, opened, tracking, plans[name]) for name, opened in sources.items()]
-        for stream in streams:
-            if stream.source.state == "live":
-                stream.prepare()
+        # The engine compiles without the GIL, so the kernels load meanwhile, and before any camera answers.
+        with ThreadPoolExecutor(1, "boxtrail") as loader:
+            loading = loader.submit(Tracker, settings)
+            for stream in streams:
+                if stream.source.state == "live":
+                    stream.prepare()
+        loading.result()
         run = Run(streams, tracking)
         on_failure.pop_all()
     return run

@@ -114,8 +114,8 @@ class Stream:
         settings = replace(settings, evidence_needed=settings.evidence_needed / every)
         if source.is_live and settings.counts_updates:  # drops and outages make a count of frames untrue
             settings = replace(settings, counts_updates=False, lifetime=settings.lifetime / rate)
-        self._tracker = Tracker(settings, rate)
         finder, workers = self._tracking.finders.open(source, settings.compensates_motion)
+        self._tracker = Tracker(settings, rate)
         self.counting = Counting(self.plan, self.name, source.shape, finder.names, finder.left_out)
         self._finder = self.tally.finder = finder
         self._workers = workers

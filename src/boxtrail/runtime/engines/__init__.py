@@ -1,17 +1,15 @@
 """Inference engines behind one interface. Each imports its vendor only when it is used."""
 
 import re
+from collections import UserDict
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 from boxtrail.errors import InputError
 from boxtrail.runtime.cuda import Gpu, find_gpu
 from boxtrail.runtime.engines.base import Engine, Session
-from boxtrail.runtime.engines.onnx_runtime import OnnxRuntimeEngine
-from boxtrail.runtime.engines.onnx_runtime_cuda import OnnxRuntimeCudaEngine
-from boxtrail.runtime.engines.open_vino import OpenVinoEngine
-from boxtrail.runtime.engines.py_torch import TorchEngine
-from boxtrail.runtime.engines.tensor_rt import TensorRtEngine
 from boxtrail.runtime.model_file import ModelFile
 from boxtrail.runtime.plans import is_plan
 
@@ -26,13 +24,26 @@ __all__ = [
     "open_engine",
 ]
 
-ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (OpenVinoEngine, OnnxRuntimeEngine, TorchEngine)
-}
+
+class _Engines(UserDict[str, Any]):
+    """Classes by name. Each is imported when it is asked for, since those for GPUs need the slow `onnx`."""
+
+    def __getitem__(self, name: str) -> type[Engine]:
+        found = self.data[name]
+        return resolve_name(f"{__name__}.{found}") if isinstance(found, str) else found
+
+
+ENGINES = _Engines(
+    openvino="open_vino:OpenVinoEngine",
+    onnxruntime="onnx_runtime:OnnxRuntimeEngine",
+    torch="py_torch:TorchEngine",
+)
 # In the order in which `auto` tries them.
-GPU_ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (TensorRtEngine, TorchEngine, OnnxRuntimeCudaEngine)
-}
+GPU_ENGINES = _Engines(
+    tensorrt="tensor_rt:TensorRtEngine",
+    torch="py_torch:TorchEngine",
+    onnxruntime="onnx_runtime_cuda:OnnxRuntimeCudaEngine",
+)
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 
 

@@ -4,7 +4,7 @@ import pytest
 from planted import ANCHORS, SIDE, planted_model, raw_output
 
 from boxtrail import Detector, InputError
-from boxtrail.runtime.model_file import inspect_model
+from boxtrail.runtime.inspection import inspect_model
 
 IMAGE = np.zeros((SIDE, SIDE, 3), np.uint8)
 DYNAMIC = ("batch", 3, "height", "width")
