@@ -1,158 +1,205 @@
-"""The whole pipeline beside Ultralytics' `track` on its OpenVINO export.
+"""The whole pipeline beside Ultralytics' `track`. The sides take turns, and figures are medians.
 
-    BOXTRAIL_TEST_DATA=DATA python benchmarks/pipeline.py [speed] [motion] [latency] [accuracy] [footprint]
-
-The two sides take turns, each in a fresh process, with the same weights and input shape.
+BOXTRAIL_TEST_DATA=DATA python benchmarks/pipeline.py [PART ...] [--repeats N]
 """
 
 import argparse
-import json
-import os
+import compileall
 import statistics
 import subprocess
 import sys
-import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 
 import av
+from recorded import print_header, print_row
+from sides import (
+    BOXTRAIL,
+    DATA,
+    EXPORTS,
+    HERE,
+    SEQUENCES,
+    VIDEOS,
+    WEIGHTS,
+    WORK,
+    in_turns,
+    ours,
+    rival,
+    rival_model,
+    run,
+    shape_of,
+    theirs,
+)
 
+import boxtrail
 from boxtrail.formats.sequences import read_sequence_info
-from boxtrail.host import cache_folder
+from boxtrail.host import usable_cores
 
-HERE = Path(__file__).parent
-DATA = Path(os.environ["BOXTRAIL_TEST_DATA"]).resolve()
-WEIGHTS = DATA / "models/yolov8n-coco.pt"
-SEQUENCES = sorted(path.name for path in (DATA / "clips").iterdir())
-VIDEOS = {"square-256": DATA / "video/square-256.mp4"} | {
-    name: DATA / "clips" / name / "video.mp4" for name in SEQUENCES
-}
-TIMED = ["square-256", "PETS09-S2L1", "MOT16-11"]
-BOXTRAIL = [sys.executable, "-m", "boxtrail"]
+MAIN = ["square-256", "PETS09-S2L1", "MOT16-11"]
+ALL = ["square-256", "TUD-Stadtmitte", "car-detection", "PETS09-S2L1", "MOT16-11"]
+SHORT = "movi_e_1"  # 24 frames
 
 
-def last_line(*command):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+def fps(side, *arguments, **options):
+    return lambda: side(*arguments, **options).answer["fps"]
 
 
-def ours(clip, out, *options):
-    command = [*BOXTRAIL, "track", VIDEOS[clip], "--model", WEIGHTS, "--out", out, "--overwrite", "--json"]
-    return last_line(*command, *options)
-
-
-def rival(job, *arguments):
-    return last_line(sys.executable, HERE / "ultralytics_side.py", job, json.dumps(arguments, default=str))
+def lead(own, other):
+    return f"{own:.0f} ({own / other:.2f}x)"
 
 
 @cache
-def rival_setup(clip, work):
-    """Its export at the shape that Boxtrail uses for this clip, the video, and that shape."""
-    shape = ours(clip, work / "probe.csv", "--max-frames", 1)["input_shape"]
-    folder = cache_folder() / "benchmarks"
-    folder.mkdir(parents=True, exist_ok=True)
-    model = folder / "{}x{}_openvino_model".format(*shape)
-    return model if model.exists() else rival("export", WEIGHTS, folder, shape), VIDEOS[clip], shape
+def fastest_setup(clip):
+    rates = {setup: fps(theirs, clip, setup)() for setup in EXPORTS}
+    print(f"{clip}, one run each:", ", ".join(f"{setup} {rate:.0f}" for setup, rate in rates.items()))
+    return max(rates, key=rates.get)
 
 
-def in_turns(repeats, *sides):
-    """Each side's median."""
-    rounds = [[side() for side in sides] for _ in range(repeats)]
-    return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
+def speed(repeats):
+    def limit(clip):
+        return (
+            1e3
+            * usable_cores()
+            / sum(run(sys.executable, HERE / "limit.py", WEIGHTS, VIDEOS[clip], "auto").answer)
+        )
 
-
-def compare_fps(work, repeats, clip, tracker):
-    setup = rival_setup(clip, work)
-    theirs, default, same = in_turns(
-        repeats,
-        lambda: rival("track", *setup, tracker, None, work / "rival.txt"),
-        lambda: ours(clip, work / "out.csv")["fps"],
-        lambda: ours(clip, work / "out.csv", "--tracker", tracker)["fps"],
-    )
+    setups, leads = [*map(fastest_setup, ALL)], []
+    print_header("FPS", "Ultralytics' fastest", "Boxtrail", "limit", "share of it", "in INT8")
+    for clip, setup in zip(ALL, setups, strict=True):
+        sides = fps(theirs, clip, setup), fps(ours, clip), fps(ours, clip, "--precision", "int8")
+        other, own, int8, most = in_turns(repeats, *sides, partial(limit, clip))
+        leads.append((own / other, int8 / other))
+        print_row(
+            clip,
+            f"{other:.0f}, {setup}",
+            lead(own, other),
+            round(most),
+            f"{own / most:.0%}",
+            lead(int8, other),
+        )
     print(
-        f"{clip} at {setup[2][1]}x{setup[2][0]}: Ultralytics {tracker} {theirs:.0f} FPS; Boxtrail's defaults "
-        f"{default:.0f} ({default / theirs:.2f}x), {tracker} {same:.0f} ({same / theirs:.2f}x)"
+        "geometric means: {:.2f}x, and {:.2f}x in INT8".format(
+            *map(statistics.geometric_mean, zip(*leads, strict=True))
+        )
     )
 
 
-def speed(work, repeats):
-    for clip in TIMED:
-        compare_fps(work, repeats, clip, "bytetrack")
+def compare(title, clips, repeats, their_side, our_side):
+    print_header(title, "Ultralytics", "Boxtrail")
+    for clip in clips:
+        other, own = in_turns(repeats, their_side(clip), our_side(clip))
+        print_row(clip, round(other), lead(own, other))
 
 
-def motion(work, repeats):
-    for clip in TIMED[1:]:
-        compare_fps(work, repeats, clip, "botsort")
+def openvino(repeats):
+    compare("OpenVINO", MAIN, repeats, lambda clip: fps(theirs, clip, "OpenVINO"), partial(fps, ours))
 
 
-def latency(work, repeats):
-    for clip in TIMED:
-        theirs, own = in_turns(
+def fp32(repeats):
+    their_side = partial(fps, theirs, setup="OpenVINO", in_fp32=True)
+    compare("FP32", MAIN, repeats, their_side, lambda clip: fps(ours, clip, "--precision", "fp32"))
+
+
+def int8(repeats):
+    their_side = partial(fps, theirs, setup="OpenVINO INT8")
+    compare("INT8", MAIN, repeats, their_side, lambda clip: fps(ours, clip, "--precision", "int8"))
+
+
+def motion(repeats):
+    their_side = partial(fps, theirs, setup="OpenVINO", tracker="botsort")
+    compare("BoT-SORT", MAIN[1:], repeats, their_side, lambda clip: fps(ours, clip, "--tracker", "botsort"))
+
+
+def annotated(repeats):
+    their_side = partial(fps, theirs, setup="OpenVINO", save=True, project=WORK)
+    compare("annotated video", MAIN, repeats, their_side, partial(fps, ours, out="out.mp4"))
+
+
+def unexported(repeats):
+    their_side = partial(fps, theirs, setup="PyTorch", tracker=None)
+    compare("defaults on a .pt", MAIN, repeats, their_side, partial(fps, ours))
+
+
+def skipping(repeats):
+    print_header("FPS", "every frame", "--detect-every 3")
+    for clip in MAIN:
+        every, third = in_turns(repeats, fps(ours, clip), fps(ours, clip, "--detect-every", 3))
+        print_row(clip, round(every), lead(third, every))
+
+
+def latency(repeats):
+    print_header("ms in a loop", "Ultralytics", "Boxtrail")
+    for clip in MAIN:
+        model = rival_model("OpenVINO", shape_of(clip))
+        other, own = in_turns(
             repeats,
-            lambda clip=clip: rival("latency", *rival_setup(clip, work)),
-            lambda clip=clip: last_line(sys.executable, HERE / "own_loop.py", WEIGHTS, VIDEOS[clip]),
+            lambda clip=clip, model=model: rival("latency", model, VIDEOS[clip], shape_of(clip)).answer,
+            lambda clip=clip: run(sys.executable, HERE / "own_loop.py", WEIGHTS, VIDEOS[clip]).answer,
         )
-        print(
-            f"{clip}: Ultralytics {theirs:.2f} ms a frame, Boxtrail {own:.2f} ms ({1 - own / theirs:.0%} less)"
-        )
+        print_row(clip, f"{other:.2f}", f"{own:.2f} ({1 - own / other:.0%} less)")
 
 
-def accuracy(work, repeats):
+def accuracy(repeats):
     sys.path.insert(0, str(HERE.parent / "tests"))
     from trackeval_oracle import trackeval_scores
 
-    lengths = {clip: read_sequence_info(VIDEOS[clip]).length for clip in SEQUENCES}
+    def with_options(*options):
+        return lambda clip, out: ours(clip, "--classes", "person", *options, out=out)
+
+    infos = {clip: read_sequence_info(VIDEOS[clip]) for clip in SEQUENCES}
+    lengths = {clip: info.length for clip, info in infos.items()}
+    fluent = {clip: info.length for clip, info in infos.items() if info.frame_rate >= 25}
     sides = {
-        "Ultralytics bytetrack": lambda clip, out: rival(
-            "track", *rival_setup(clip, work), "bytetrack", [0], out
-        ),
-        "Boxtrail bytetrack": lambda clip, out: ours(
-            clip, out, "--classes", "person", "--tracker", "bytetrack"
-        ),
-        "Boxtrail's defaults": lambda clip, out: ours(clip, out, "--classes", "person"),
+        "Ultralytics, OpenVINO": partial(theirs, setup="OpenVINO", classes=[0]),
+        "Ultralytics, OpenVINO INT8": partial(theirs, setup="OpenVINO INT8", classes=[0]),
+        "--tracker bytetrack": with_options("--tracker", "bytetrack"),
+        "the defaults": with_options(),
+        "--precision fp32": with_options("--precision", "fp32"),
+        "--precision int8": with_options("--precision", "int8"),
+        "--detect-every 3": with_options("--detect-every", 3),
     }
-    for label, side in sides.items():
-        folder = Path(tempfile.mkdtemp(dir=work))
+    print_header("", "HOTA", "MOTA", "IDF1", "HOTA at 25 FPS or more")
+    for index, (label, side) in enumerate(sides.items()):
+        (folder := WORK / f"side-{index}").mkdir()
         for clip in SEQUENCES:
-            side(clip, folder / f"{clip}.txt")
-        scores = trackeval_scores(DATA / "clips", folder, lengths, "MOT15")["combined"]
-        print(f"{label}: HOTA {scores['hota']:.1f}, MOTA {scores['mota']:.1f}, IDF1 {scores['idf1']:.1f}")
+            side(clip, out=folder / f"{clip}.txt")
+        whole, part = (
+            trackeval_scores(DATA / "clips", folder, some, "MOT15")["combined"] for some in (lengths, fluent)
+        )
+        print_row(label, *(f"{whole[key]:.1f}" for key in ("hota", "mota", "idf1")), f"{part['hota']:.1f}")
 
 
-def footprint(work, repeats):
-    def first_result():
-        command = [
-            *BOXTRAIL,
-            "track",
-            VIDEOS["MOT16-11"],
-            "--model",
-            WEIGHTS,
-            "--out",
-            "-",
-            "--max-frames",
-            "30",
-        ]
+def start(repeats):
+    def first_line(*arguments):
         started = perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-            json.loads(process.stdout.readline())
+        with subprocess.Popen(
+            [*BOXTRAIL, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as process:
+            process.stdout.readline()
             seconds = perf_counter() - started
             process.stdout.read()
         return seconds
 
-    print(f"first result after {in_turns(repeats, first_result)[0]:.2f} s")
-    for copies, outputs in ((1, ["csv"]), (20, ["csv"]), (1, ["csv", "mp4"]), (10, ["csv", "mp4"])):
-        video = repeated(VIDEOS["MOT16-11"], copies, work / "long.ts")
-        command = [*BOXTRAIL, "track", video, "--model", WEIGHTS, "--overwrite", "--json"]
-        command += [f"--out={work}/out.{suffix}" for suffix in outputs]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-            summary = json.load(process.stdout)
-            peak = os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 1e6
-        print(
-            f"{summary['frames']} frames of 1080p to {outputs}: peak {peak:.0f} MB, {summary['fps']:.0f} FPS"
-        )
+    sides = {"Boxtrail": partial(ours, SHORT)} | {setup: partial(theirs, SHORT, setup) for setup in EXPORTS}
+    rounds = [[side() for side in sides.values()] for _ in range(1 + repeats)][1:]
+    print_header("24 frames", "seconds to exit", "peak MB")
+    for label, runs in zip(sides, zip(*rounds, strict=True), strict=True):
+        seconds = statistics.median(ended.seconds for ended in runs)
+        print_row(label, f"{seconds:.2f}", round(max(ended.megabytes for ended in runs)))
+    tracking = "track", VIDEOS["MOT16-11"], "--model", WEIGHTS, "--out", "-", "--max-frames", "30"
+    waits = in_turns(repeats, partial(first_line, *tracking), partial(first_line, "--help"))
+    print("first result of 1080p after {:.2f} s; --help after {:.2f} s".format(*waits))
+
+
+def memory(repeats):
+    print_header("1080p to", "frames", "peak MB", "FPS")
+    for out in ("out.csv", "out.mp4"):
+        for copies in (1, 10):
+            ended = ours(repeated(VIDEOS["MOT16-11"], copies, WORK / "long.ts"), out=out)
+            print_row(
+                Path(out).suffix, ended.answer["frames"], round(ended.megabytes), round(ended.answer["fps"])
+            )
 
 
 def repeated(video, copies, path):
@@ -168,12 +215,12 @@ def repeated(video, copies, path):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, motion, latency, accuracy, footprint)}
+    timings = speed, openvino, fp32, int8, motion, annotated, unexported, skipping, latency
+    parts = {part.__name__: part for part in (*timings, accuracy, start, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as work:
-        for name in arguments.parts:
-            print(f"== {name}", flush=True)
-            parts[name](Path(work), arguments.repeats)
+    compileall.compile_dir(Path(boxtrail.__file__).parent, quiet=1)  # as installing does, for both sides
+    for name in arguments.parts:
+        parts[name](arguments.repeats)

@@ -13,28 +13,37 @@ from boxtrail import vendors
 YOLO = vendors.load("ultralytics", "This benchmark").YOLO
 
 
-def export(weights, folder, shape):
-    copy = Path(folder, "{}x{}.pt".format(*shape))
-    shutil.copyfile(weights, copy)
-    return str(YOLO(copy).export(format="openvino", imgsz=shape))
+def export(weights, shape, options):
+    return str(YOLO(weights).export(imgsz=shape, **options))
 
 
-def track(model, video, shape, tracker, classes, out):
-    """Only the frames after the warm-up are timed, and nothing is written while they are."""
-    results = YOLO(model, task="detect").track(
-        video, stream=True, imgsz=shape, tracker=f"{tracker}.yaml", classes=classes, verbose=False
-    )
+def track(model, video, shape, options, out=None, in_fp32=False):
+    """Only the frames after the warm-up are timed, and no text is written while they are."""
+    if in_fp32:
+        hold_openvino_to_fp32()
+    results = YOLO(model, task="detect").track(video, stream=True, imgsz=shape, verbose=False, **options)
     boxes = []
     for frame, result in enumerate(results, 1):
         boxes.append(result.boxes)
         if frame == WARM_UP:
             started = perf_counter()
     fps = (len(boxes) - WARM_UP) / (perf_counter() - started)
-    with Path(out).open("w") as file:
-        for frame, found in enumerate(boxes, 1):
-            for x1, y1, x2, y2, id_, score, _ in found.data.tolist() if found.is_track else []:
-                print(frame, int(id_), x1, y1, x2 - x1, y2 - y1, score, -1, -1, -1, sep=",", file=file)
-    return fps
+    if options.get("save"):
+        shutil.rmtree(result.save_dir)
+    if out:
+        with Path(out).open("w") as file:
+            for frame, found in enumerate(boxes, 1):
+                for x1, y1, x2, y2, id_, score, _ in found.data.tolist() if found.is_track else []:
+                    print(frame, int(id_), x1, y1, x2 - x1, y2 - y1, score, -1, -1, -1, sep=",", file=file)
+    return {"fps": fps}
+
+
+def hold_openvino_to_fp32():
+    """As on a CPU without BF16. Ultralytics has no option for it."""
+    openvino = vendors.load("openvino", "This benchmark")
+    core = openvino.Core()
+    core.set_property("CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    openvino.Core = lambda: core
 
 
 def latency(model, video, shape):
