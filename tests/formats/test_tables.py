@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxtrail import Detections, InputError, Tracks
-from boxtrail.formats.tables import MAX_BYTES, BoxTable, read_boxes
+from boxtrail.formats.tables import BoxTable, read_boxes
 from boxtrail.formats.writers import TEXT_FORMATS
+from boxtrail.limits import MAX_BOX_FILE_BYTES
 from boxtrail.names import ClassNames
 
 CLEAN = "1,1,10.5,20,30,40,1,1,0.5\n1,2,1100,-5,30,40.25,0,7,1\n2,1,12,21,30,40,1,1,0.75\n"
@@ -149,7 +150,7 @@ def test_unreadable_files_are_refused(read, tmp_path):
         read(CLEAN, "utf-16")
     with pytest.raises(InputError, match="No such file"):
         read_boxes(tmp_path / "missing.txt")
-    os.truncate(tmp_path / "boxes.txt", MAX_BYTES + 1)
+    os.truncate(tmp_path / "boxes.txt", MAX_BOX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="larger than 1 GiB"):
         read_boxes(tmp_path / "boxes.txt")
 

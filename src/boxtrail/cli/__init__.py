@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import sys
+import warnings
 
 import typer
 
@@ -39,6 +40,7 @@ def main() -> None:
     # The libraries' imports make a million objects that never die. Searching them is a fifth of a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own limit
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="boxtrail")

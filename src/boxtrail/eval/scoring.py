@@ -17,7 +17,6 @@ from boxtrail.names import ClassChoice, ClassNames
 
 FRAMES_OPTION = "--frames"
 LAST_LABELLED = "last labelled frame"
-MAX_BOXES_IN_FRAME = 5_000  # each is compared with every box of the other side
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ def score_sequence(
         truth, tracks = truth[truth.table.frames <= length.frames], tracks[tracks.frames <= length.frames]
     for table in (truth.table, tracks):
         _check_within(table, length)
-        _check_crowding(table)
+        table.check_crowding()
     notes += [
         f"{table.path} has no boxes." for table in (truth.table, tracks) if table.path and not len(table)
     ]
@@ -152,13 +151,4 @@ def _check_within(table: BoxTable, length: Length) -> None:
         raise InputError(
             f"{table.place(row)}: frame {table.frames[row]} is past the end, since {told_by} has "
             f"{length.frames} frames; to score only those, pass --frames {length.frames}"
-        )
-
-
-def _check_crowding(table: BoxTable) -> None:
-    crowded = np.flatnonzero(table.frames[MAX_BOXES_IN_FRAME:] == table.frames[:-MAX_BOXES_IN_FRAME])
-    if len(crowded):
-        raise InputError(
-            f"{table.place(crowded[0])}: frame {table.frames[crowded[0]]} has more than "
-            f"{MAX_BOXES_IN_FRAME:,} boxes, the limit for scoring"
         )

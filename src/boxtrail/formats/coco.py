@@ -16,14 +16,15 @@ from boxtrail.formats.labels import (
     group_by_split,
     label_image,
 )
-from boxtrail.formats.plain_text import read_text
+from boxtrail.formats.plain_text import read_bytes, read_text
+from boxtrail.limits import MAX_DATASET_FILE_BYTES
 from boxtrail.names import ClassNames
 
 BOX_ORDER = "xywh"
 
 
 def is_coco_file(path: Path) -> bool:
-    content = path.read_bytes()
+    content = read_bytes(path, MAX_DATASET_FILE_BYTES)
     return all(key in content for key in (b'"images"', b'"annotations"', b'"categories"'))
 
 
@@ -36,7 +37,7 @@ def read_coco(root: Path, files: list[Path], split: str | None, order: str | Non
     names = ClassNames()
     for file in (file for key in keys for file in groups[key]):
         try:
-            content = json.loads(read_text(file))
+            content = json.loads(read_text(file, MAX_DATASET_FILE_BYTES))
             for image in _read_file(content, file, index, names, order or BOX_ORDER):
                 if images.setdefault(image.path, image) is not image:
                     raise InputError(f"{file}: {image.path} is labelled twice; name one annotation file")

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
 import cv2
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from boxtrail.errors import InputError
+from boxtrail.limits import check_frame_size, frame_too_large
 
 IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 # EXIF orientation: what makes the stored picture upright, as (transpose, then mirror x, then mirror y).
@@ -67,15 +69,26 @@ class ImageIndex:
         return next((self._by_ending[ending] for ending in endings if ending in self._by_ending), [])
 
 
+@contextmanager
+def open_header(path: Path) -> Iterator[Image.Image]:
+    """Refuses an image that is too large, before any of it is decoded."""
+    try:
+        with Image.open(path) as image:
+            check_frame_size(path, image.height, image.width)
+            yield image
+    except Image.DecompressionBombError:  # Pillow's own limit, which is above ours
+        raise frame_too_large(path) from None
+
+
 def upright_size(path: Path) -> tuple[int, int, Turn]:
     """Width and height after the EXIF turn, and that turn, from the file's header alone."""
     try:
-        with Image.open(path) as image:
+        with open_header(path) as image:
             exif = Image.Exif()
             exif.load(image.info.get("exif", b""))  # getexif() would decode a whole PNG
             width, height = image.size
             turn = _TURNS.get(exif.get(ExifTags.Base.Orientation, 1), (False, False, False))
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError) as error:
         raise InputError(
             f"cannot read the image {path}: {getattr(error, 'strerror', '') or error}"
         ) from error

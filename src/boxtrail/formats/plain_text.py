@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from boxtrail.errors import InputError
+from boxtrail.limits import MAX_LABEL_FILE_BYTES
 
 
 @contextmanager
@@ -17,11 +18,16 @@ def reporting_read_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
-def read_text(path: Path, most_characters: int | None = None) -> str:
-    with reporting_read_errors(path), path.open(encoding="utf-8-sig") as file:
-        text = file.read(most_characters)
-        if file.read(1):
-            raise InputError(
-                f"{path} is longer than {most_characters:,} characters, the limit for such a file"
-            )
-    return text
+def read_bytes(path: Path, most_bytes: int) -> bytes:
+    with reporting_read_errors(path), path.open("rb") as file:
+        if path.stat().st_size <= most_bytes:
+            data = file.read(-1 if path.is_file() else most_bytes + 1)  # a pipe has no size until it is read
+            if len(data) <= most_bytes:
+                return data
+    size = f"{most_bytes >> 30} GiB" if most_bytes >> 30 else f"{most_bytes >> 20} MiB"
+    raise InputError(f"{path} is larger than {size}, the limit for such a file")
+
+
+def read_text(path: Path, most_bytes: int = MAX_LABEL_FILE_BYTES) -> str:
+    with reporting_read_errors(path):
+        return read_bytes(path, most_bytes).decode("utf-8-sig")

@@ -12,7 +12,7 @@ from boxtrail.names import ClassNames
 _INFO = "seqinfo.ini"
 _TRUTH_FILES = ("gt/gt.txt", "gt.txt", "gt.csv", "gt.jsonl")
 _VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".ts", ".webm"}
-_MOST_CHARACTERS = 1 << 20
+_MOST_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -146,4 +146,4 @@ def read_class_names(truth: Path) -> ClassNames:
 
 
 def _read_lines(path: Path) -> list[str]:
-    return read_text(path, _MOST_CHARACTERS).splitlines()
+    return read_text(path, _MOST_BYTES).splitlines()

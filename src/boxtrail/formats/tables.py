@@ -14,13 +14,13 @@ import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.formats.delimited import Columns, read_delimited, text_lines
-from boxtrail.formats.plain_text import reporting_read_errors
+from boxtrail.formats.plain_text import read_bytes, reporting_read_errors
+from boxtrail.limits import MAX_BOX_FILE_BYTES, MAX_BOXES_IN_FRAME
 from boxtrail.names import ClassNames
 
 if TYPE_CHECKING:
     from boxtrail.boxes import Tracks
 
-MAX_BYTES = 1 << 30
 NO_ID = NO_CLASS = _NO_ORIGIN = -1
 _LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
 
@@ -90,6 +90,14 @@ class BoxTable:
                 f"{self.place(rows[0])}: the box has no id (-1), so it is a detection; tracks are needed here"
             )
 
+    def check_crowding(self) -> None:
+        crowded = np.flatnonzero(self.frames[MAX_BOXES_IN_FRAME:] == self.frames[:-MAX_BOXES_IN_FRAME])
+        if len(crowded):
+            raise InputError(
+                f"{self.place(crowded[0])}: frame {self.frames[crowded[0]]} has more than "
+                f"{MAX_BOXES_IN_FRAME:,} boxes, the limit for a frame"
+            )
+
     def place(self, row: int) -> str:
         """Where a row came from, to begin a message with."""
         return f"frame {self.frames[row]}" if self.lines is None else f"{self.path}, line {self.lines[row]}"
@@ -99,7 +107,7 @@ def read_boxes(path: str | Path) -> BoxTable:
     """Read MOTChallenge text, or Boxtrail's CSV or JSON Lines. The content decides which, not the name."""
     path = Path(path)
     with reporting_read_errors(path):
-        data = _read_bytes(path)
+        data = read_bytes(path, MAX_BOX_FILE_BYTES)
         start = data[:4096].removeprefix(codecs.BOM_UTF8).lstrip()
         if re.match(rb"\[\s*\{", start):
             raise InputError(f"{path} is one JSON array; JSON Lines has one frame on each line")
@@ -107,15 +115,6 @@ def read_boxes(path: str | Path) -> BoxTable:
         columns = _read_json_lines(path, text_lines(data)) if is_json else read_delimited(path, data)
     del data
     return _table(path, columns)
-
-
-def _read_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        if path.stat().st_size <= MAX_BYTES:
-            data = file.read(-1 if path.is_file() else MAX_BYTES + 1)  # a pipe has no size until it is read
-            if len(data) <= MAX_BYTES:
-                return data
-    raise InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB, the limit for a file of boxes; split it")
 
 
 _JSON_FIELDS = ("frame", "id", "left", "top", "right", "bottom", "score", "origin_x", "origin_y", "class_id")

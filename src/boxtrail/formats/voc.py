@@ -14,7 +14,8 @@ from boxtrail.formats.labels import (
     group_by_split,
     label_image,
 )
-from boxtrail.formats.plain_text import read_text
+from boxtrail.formats.plain_text import read_bytes, read_text
+from boxtrail.limits import MAX_DATASET_FILE_BYTES, MAX_LABEL_FILE_BYTES
 from boxtrail.names import ClassNames
 
 BOX_ORDER = "xyxy"
@@ -72,7 +73,7 @@ def _listed_splits(root: Path, files: list[Path]) -> dict[str, list[Path]]:
             *root.glob(f"*/ImageSets/Main/{split}.txt"),
         ):
             by_stem = {file.stem: file for file in files if listing.parents[2] in file.parents}
-            for stem in filter(None, map(str.strip, read_text(listing).splitlines())):
+            for stem in filter(None, map(str.strip, read_text(listing, MAX_DATASET_FILE_BYTES).splitlines())):
                 if stem not in by_stem:
                     raise InputError(f"{listing} lists {stem!r}, which has no XML file")
                 groups.setdefault(split, []).append(by_stem[stem])
@@ -80,9 +81,10 @@ def _listed_splits(root: Path, files: list[Path]) -> dict[str, list[Path]]:
 
 
 def _parse(file: Path) -> _Annotation:
+    content = read_bytes(file, MAX_LABEL_FILE_BYTES)
     try:
-        root = ElementTree.parse(file).getroot()
-    except (ElementTree.ParseError, OSError, LookupError, ValueError) as error:
+        root = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"cannot read {file} as XML: {error}") from error
     if root.tag != "annotation":
         raise InputError(f"{file} is not a Pascal VOC file: it starts with <{root.tag}>, not <annotation>")

@@ -21,6 +21,7 @@ from boxtrail.formats.labels import (
     split_of,
 )
 from boxtrail.formats.plain_text import read_text
+from boxtrail.limits import MAX_DATASET_FILE_BYTES
 from boxtrail.names import ClassNames
 
 BOX_ORDER = "cxcywhn"
@@ -72,7 +73,7 @@ def _locate(written: str, bases: list[Path]) -> Path | None:
 
 
 def _listed_images(listing: Path, bases: list[Path]) -> Iterator[Path]:
-    for number, line in enumerate(read_text(listing).splitlines(), 1):
+    for number, line in enumerate(read_text(listing, MAX_DATASET_FILE_BYTES).splitlines(), 1):
         if line.strip():
             if not (found := _locate(line.strip(), [listing.parent, *bases])):
                 raise InputError(f"{listing}, line {number}: cannot find the image {line.strip()!r}")

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from boxtrail.errors import InputError
+from boxtrail.limits import check_frame_size
 from boxtrail.runtime.crop import WHOLE, Part, cut
 from boxtrail.runtime.letterbox import Shape
 
@@ -46,6 +47,7 @@ def as_bgr(image: np.ndarray) -> np.ndarray:
         raise InputError(f"an image must be uint8 from 0 to 255, not {image.dtype}")
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise InputError(f"an image must have the shape (height, width, 3), not {image.shape}")
+    check_frame_size("an image", *image.shape[:2])
     if image.shape[2:] == (3,):
         return image
     return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if image.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)

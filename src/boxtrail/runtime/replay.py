@@ -50,6 +50,7 @@ class ReplayFinders(Finders):
         self._last_recorded, self._last_asked = table.last_frame, 0
         table.classes = np.maximum(table.classes, 0)
         table = table[(table.scores >= conf) & np.isin(table.classes, list(selection.labels))]
+        table.check_crowding()
         present, rows = np.unique(table.classes, return_inverse=True)
         labels = np.array([selection.labels[number] for number in present], np.int64)[rows]
         self._frames = table.frames

@@ -12,6 +12,7 @@ import numpy as np
 from boxtrail import defaults
 from boxtrail.boxes import Detections, Tracks
 from boxtrail.errors import InputError
+from boxtrail.limits import MAX_BOXES_IN_FRAME
 from boxtrail.trackers import camera_motion, core
 from boxtrail.trackers.inputs import as_embeddings, as_image, as_motion, as_rows, as_seconds
 from boxtrail.trackers.settings import Settings, load_settings
@@ -68,6 +69,10 @@ class Tracker:
             is_plain = is_table and (detections.dtype is _FLOAT32 or detections.dtype is _FLOAT64)
             rows = np.asarray(detections, _FLOAT64) if is_plain else as_rows(detections)
             count = len(rows)
+        if count > MAX_BOXES_IN_FRAME:
+            raise InputError(
+                f"{count:,} detections are more than {MAX_BOXES_IN_FRAME:,}, the limit for a frame"
+            )
         seconds = math.nan if time is None else as_seconds(time)
         looks = _NO_EMBEDDINGS if embeddings is None else self._admit(as_embeddings(embeddings, count))
         if not self.compensates_motion:

@@ -13,7 +13,7 @@ from av.stream import Discard
 
 from boxtrail import defaults
 from boxtrail.runtime.sources.address import Address
-from boxtrail.runtime.sources.video import choose_threads, main_video_stream
+from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 
 # In seconds.
 OPEN_TIMEOUT = 10.0
@@ -188,7 +188,7 @@ class Connection:
         for other in container.streams:
             if other is not stream:
                 other.discard = Discard.all
-        choose_threads(stream.codec_context, _ONE_THREAD_PIXELS)
+        configure_decoder(stream.codec_context, _ONE_THREAD_PIXELS)
         self.is_segmented = container.format.name == "hls"
         self._is_timed = container.format.name not in _UNTIMED_FORMATS
         with self._changed:

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from PIL import Image
-
 from boxtrail.errors import InputError
-from boxtrail.formats.images import IMAGE_SUFFIXES, read_upright
+from boxtrail.formats.images import IMAGE_SUFFIXES, open_header, read_upright
 from boxtrail.runtime.pictures import ArrayPicture
 from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source
 
@@ -23,7 +21,7 @@ class ImageSource(Source):
         if not self._paths:
             raise InputError(f"{path} has no images in it")
         if not path.is_dir():
-            with suppress(OSError), Image.open(path) as image:
+            with suppress(OSError), open_header(path) as image:
                 if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # a phone's JPEG has previews
                     raise InputError(f"{path} holds several pictures; save them as a video, or in a folder")
         self.length = len(self._paths)
@@ -34,6 +32,8 @@ class ImageSource(Source):
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
         for index in range(math.ceil((start - TIME_SLACK) * self.frame_rate), len(self._paths)):
+            with suppress(OSError), open_header(self._paths[index]):  # OpenCV reads more kinds than Pillow
+                pass
             try:
                 image = read_upright(self._paths[index])
             except InputError:

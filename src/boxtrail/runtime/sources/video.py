@@ -13,6 +13,7 @@ from av.stream import Disposition
 from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.host import usable_cores
+from boxtrail.limits import MAX_FRAME_PIXELS, check_frame_size
 from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source
 from boxtrail.runtime.sources.packets import read_packets
 from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
@@ -36,7 +37,8 @@ class VideoSource(Source):
 
     def _read_first(self, path: Path) -> None:
         stream = self._stream
-        choose_threads(stream.codec_context, _PIXELS_PER_DECODER_THREAD)
+        check_frame_size(path, stream.codec_context.height, stream.codec_context.width)
+        configure_decoder(stream.codec_context, _PIXELS_PER_DECODER_THREAD)
         self.frame_rate = _frame_rate(self._container, stream)
         seconds = (self._container.duration or 0) / av.time_base
         self.length = stream.frames or round(seconds * self.frame_rate) or None
@@ -160,8 +162,9 @@ def _open(path: Path) -> InputContainer:
         ) from error
 
 
-def choose_threads(codec: av.VideoCodecContext, pixels_each: int) -> None:
-    wanted = math.ceil(codec.width * codec.height / pixels_each)
+def configure_decoder(codec: av.VideoCodecContext, pixels_per_thread: int) -> None:
+    codec.options["max_pixels"] = str(MAX_FRAME_PIXELS)  # a stream can change size after its header
+    wanted = math.ceil(codec.width * codec.height / pixels_per_thread)
     codec.thread_type = "AUTO"
     codec.thread_count = max(1, min(wanted, usable_cores(), _MAX_DECODER_THREADS))
 
