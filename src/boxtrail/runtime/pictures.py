@@ -6,14 +6,16 @@ import cv2
 import numpy as np
 
 from boxtrail.errors import InputError
+from boxtrail.limits import check_frame_size
+from boxtrail.runtime.crop import WHOLE, Part, cut
 from boxtrail.runtime.letterbox import Shape
 
 
 class Picture(Protocol):
     shape: Shape  # upright
 
-    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape) -> None:
-        """Fill that part of `rgb` with the upright picture."""
+    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
+        """Fill that place in `rgb` with that part of the upright picture."""
 
     def bgr(self, shape: Shape) -> np.ndarray:
         """A new array with the upright picture."""
@@ -24,9 +26,9 @@ class ArrayPicture:
         self._image = as_bgr(image)
         self.shape: Shape = self._image.shape[:2]
 
-    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape) -> None:
-        part = rgb[top : top + shape[0], left : left + shape[1]]
-        cv2.cvtColor(resized(self._image, shape), cv2.COLOR_BGR2RGB, dst=part)
+    def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
+        place = rgb[top : top + shape[0], left : left + shape[1]]
+        cv2.cvtColor(resized(cut(self._image, part), shape), cv2.COLOR_BGR2RGB, dst=place)
 
     def bgr(self, shape: Shape) -> np.ndarray:
         return self._image.copy() if shape == self.shape else resized(self._image, shape)
@@ -45,6 +47,7 @@ def as_bgr(image: np.ndarray) -> np.ndarray:
         raise InputError(f"an image must be uint8 from 0 to 255, not {image.dtype}")
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise InputError(f"an image must have the shape (height, width, 3), not {image.shape}")
+    check_frame_size("an image", *image.shape[:2])
     if image.shape[2:] == (3,):
         return image
     return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if image.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)
