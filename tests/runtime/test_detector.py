@@ -90,7 +90,7 @@ def test_a_forked_process_is_refused_where_it_would_hang(toy_model, monkeypatch)
     [
         {"engine": "magic"},
         {"device": "tpu"},
-        {"precision": "int8"},
+        {"engine": "onnxruntime", "precision": "int8"},
         {"engine": "onnxruntime", "precision": "bf16"},
         {"imgsz": 256},
         {"imgsz": "big"},

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import toys
 
 from boxtrail import Detector, InputError, vendors
 from boxtrail.runtime import models
@@ -64,7 +65,7 @@ def test_a_damaged_export_is_made_again_and_errors_name_the_weights(weights, exp
     monkeypatch.setattr(models, "run_isolated", lambda *_: toy_model.read_bytes())
     assert load_model(weights).names[0] == "red"
     with pytest.raises(InputError, match=r"cannot run \S*best\.pt in int8"):
-        Detector(weights, precision="int8")
+        Detector(weights, precision="int8")(toys.scene())
 
 
 def test_an_official_name_with_its_suffix_is_downloaded_unless_it_is_a_file(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from typer import Option
 
 MODEL_HELP = "A .pt, .onnx or .engine file, or yolov8n to yolov8x."
 ENGINE_HELP = "auto, openvino, onnxruntime, tensorrt or torch."
-PRECISION_HELP = "auto, fp32, fp16, bf16, or int8 for a file exported in it."
+PRECISION_HELP = "auto, fp32, fp16, bf16, or int8, which on the CPU is calibrated on the source."
 IMGSZ_HELP = "The long side of the detector's input, or WIDTHxHEIGHT. Default: 256, or a static model's own."
 DEVICE_HELP = "cpu, cuda or cuda:N. auto is the CPU, unless the model or the engine needs a GPU."
 TRACKER_HELP = "trail, botsort, bytetrack, or a YAML file."

@@ -22,6 +22,7 @@ from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.letterbox import Shape, parse_imgsz
 from boxtrail.runtime.models import load_model
 from boxtrail.runtime.pictures import resized
+from boxtrail.runtime.sources.samples import evenly
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,7 @@ def evaluate_detector(
     # Classes that the dataset lacks must not use up the detector's limit of boxes.
     chosen = list(match.of_detections) if classes is None and len(match.names) < len(file.names) else classes
     detector = Detector(model, imgsz=imgsz, classes=chosen, conf=conf, every_class=True, **options)
+    detector.calibrate(read_upright(image.path) for image in evenly(dataset.images))
 
     def detect(image: LabelledImage) -> Detections:
         pixels = _scaled(read_upright(image.path), room)

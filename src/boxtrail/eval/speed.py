@@ -55,7 +55,7 @@ class LoopedSource(Source):
 
     def __init__(self, clip: Clip) -> None:
         self._clip, self._lap = clip, open_source(clip.path)
-        self.name, self.first = self._lap.name, self._lap.first
+        self.name, self.first, self.stored = self._lap.name, self._lap.first, self._lap.stored
         self.frame_rate, self.pixel_aspect = self._lap.frame_rate, self._lap.pixel_aspect
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
@@ -98,8 +98,7 @@ def measure(
 def checked_detector(source: Source, options: dict[str, Any]) -> Detector:
     """With the engine that `track` would settle on. The verdict is cached."""
     detector = Detector(**options)
-    detector.check_engine(source.first, detector.letterbox(source.shape, source.pixel_aspect))
-    return detector
+    return detector.for_source(source, detector.letterbox(source.shape, source.pixel_aspect))
 
 
 def _time_pipeline(run: Run, effort: Effort, workers: int) -> dict[str, Any]:

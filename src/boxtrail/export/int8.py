@@ -1,6 +1,6 @@
 """Float ONNX to INT8, with the symmetric Q/DQ nodes that TensorRT asks for."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import onnx
@@ -25,14 +25,14 @@ def to_int8(float_model: bytes, calibration: Iterable[np.ndarray]) -> bytes:
     is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in model.graph.initializer)
     if is_half and model.opset_import[0].version < _FP16_SCALES_FROM:
         model = version_converter.convert_version(model, _FP16_SCALES_FROM)
-    layers = _inner_convolutions(model.graph)
+    layers = inner_convolutions(model.graph)[1:]  # the first would lose a bit of each pixel
     inputs = {model.graph.node[position].input[0] for position in layers}
     quantise(model, measure_ranges(model, inputs, calibration), layers)
     return model.SerializeToString()
 
 
-def _inner_convolutions(graph: onnx.GraphProto) -> list[int]:
-    """Not the first, which would lose a bit of each pixel, nor the last of each branch. They cost little."""
+def inner_convolutions(graph: onnx.GraphProto) -> list[int]:
+    """Their positions. The last of each branch is left out: it costs little."""
     learned = learned_tensors(graph)
     convolutions = {
         position: node
@@ -43,8 +43,8 @@ def _inner_convolutions(graph: onnx.GraphProto) -> list[int]:
     for node in reversed(graph.node):
         if not feeding.isdisjoint(node.output):
             feeding.update(node.input)
-    inner = [position for position, node in convolutions.items() if node.output[0] in feeding][1:]
-    if not inner:
+    inner = [position for position, node in convolutions.items() if node.output[0] in feeding]
+    if len(inner) < 2:
         raise InputError("the model has no layers to quantise")
     return inner
 
@@ -52,6 +52,14 @@ def _inner_convolutions(graph: onnx.GraphProto) -> list[int]:
 def measure_ranges(model: onnx.ModelProto, tensors: Collection[str], frames: Iterable[np.ndarray]) -> Ranges:
     """The mean of each frame's extremes, so that one odd frame does not stretch the range for all."""
     names = sorted(tensors)
+    means = measure_extremes(model, names, frames).mean(axis=0, dtype=np.float64)
+    return {name: (low, high) for name, (low, high) in zip(names, means.tolist(), strict=True)}
+
+
+def measure_extremes(
+    model: onnx.ModelProto, names: Sequence[str], frames: Iterable[np.ndarray]
+) -> np.ndarray:
+    """(frames, tensors, 2): the least and the greatest value."""
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     del probe.graph.output[:]
@@ -67,11 +75,10 @@ def measure_ranges(model: onnx.ModelProto, tensors: Collection[str], frames: Ite
         compiled(np.stack([pixels.transpose(2, 0, 1) / np.float32(255)] * batch)).to_tuple()
         for pixels in frames
     ]
-    means = np.mean(extremes, axis=0, dtype=np.float64).reshape(-1, 2)
-    return {name: (low, high) for name, (low, high) in zip(names, means.tolist(), strict=True)}
+    return np.reshape(extremes, (-1, len(names), 2))
 
 
-def quantise(model: onnx.ModelProto, ranges: Ranges, layers: Collection[int]) -> None:
+def quantise(model: onnx.ModelProto, ranges: Ranges, layers: Collection[int], *, signed: bool = True) -> None:
     """Make the nodes at these positions read INT8: the tensors in `ranges`, and a convolution's weights."""
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -82,16 +89,17 @@ def quantise(model: onnx.ModelProto, ranges: Ranges, layers: Collection[int]) ->
         if steps[0] in constants:
             return restored
         if name in ranges:
-            scale = _scale(np.abs(ranges[name]).max(), kind)
+            scale, zero = _signed_steps(ranges[name], kind) if signed else _unsigned_steps(ranges[name], kind)
             nodes.append(helper.make_node("QuantizeLinear", [name, *steps], [levels]))
             nodes.append(helper.make_node("DequantizeLinear", [levels, *steps], [restored]))
         else:
             weights = numpy_helper.to_array(constants[name]).astype(np.float32)
             scale = _scale(np.abs(weights).max(axis=(1, 2, 3)), kind)
+            zero = np.zeros_like(scale, np.int8)
             rounded = np.rint(weights / scale[:, None, None, None]).clip(-_LEVELS, _LEVELS)
             constants[levels] = numpy_helper.from_array(rounded.astype(np.int8), levels)
             nodes.append(helper.make_node("DequantizeLinear", [levels, *steps], [restored], axis=0))
-        for step, values in zip(steps, (scale, np.zeros_like(scale, np.int8)), strict=True):
+        for step, values in zip(steps, (scale, zero), strict=True):
             constants[step] = numpy_helper.from_array(values, step)
         return restored
 
@@ -109,6 +117,16 @@ def quantise(model: onnx.ModelProto, ranges: Ranges, layers: Collection[int]) ->
     kept = [tensor for name, tensor in constants.items() if name in used]
     graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
     onnx.checker.check_model(model, full_check=True)
+
+
+def _signed_steps(span: tuple[float, float], kind: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    return _scale(np.abs(span).max(), kind), np.zeros((), np.int8)
+
+
+def _unsigned_steps(span: tuple[float, float], kind: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    low, high = min(span[0], 0), max(span[1], 0)
+    scale = np.asarray(max((high - low) / 255, 1e-8), kind)
+    return scale, np.asarray(np.rint(-low / scale), np.uint8)
 
 
 def _scale(largest: np.ndarray, kind: np.dtype) -> np.ndarray:

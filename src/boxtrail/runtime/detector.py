@@ -1,6 +1,9 @@
 """A model on an engine: pictures in, detections out."""
 
+import copy
 import threading
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from boxtrail.errors import InputError
 from boxtrail.host import usable_cores
 from boxtrail.jit import kernel
 from boxtrail.names import ClassChoice, select_classes
+from boxtrail.runtime.calibration import Int8Engine, calibrated_engine, file_identity
 from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.decoding import find_candidates
 from boxtrail.runtime.engine_check import checked_engine
@@ -21,8 +25,11 @@ from boxtrail.runtime.model_file import Layout, ModelFile
 from boxtrail.runtime.models import load_model
 from boxtrail.runtime.nms import METHODS, suppress
 from boxtrail.runtime.pictures import ArrayPicture, Picture
+from boxtrail.runtime.sources import Source
+from boxtrail.runtime.sources.samples import sample_pictures
 
 MAX_DETECTIONS = 300
+_MOST_CALIBRATED_ON = 64
 _SHAPES_KEPT = 16  # each holds a compiled copy of the model
 
 
@@ -61,8 +68,11 @@ class Detector:
         # A model that does its own suppression needs ours only for what it could not know.
         is_settled = self.model.layout is Layout.FINAL and (nms, nms_iou) == (defaults.NMS, defaults.NMS_IOU)
         self._nms_iou = 1.0 if is_settled and len(self.names) == len(self._labels) else float(nms_iou)
-        self._unchecked = candidates(self.model, engine, precision, gpu)
-        self.engine = self._unchecked[0]
+        on_openvino = gpu is None and engine in ("auto", "openvino")
+        self._quantises = on_openvino and precision == "int8" != self.model.precision
+        self._unchecked = [] if self._quantises else candidates(self.model, engine, precision, gpu)
+        self.engine = Int8Engine(self.model) if self._quantises else self._unchecked[0]
+        self._is_calibrated = False
         self._sessions: dict[Shape, Session] = {}
         self._lock = threading.Lock()
 
@@ -71,6 +81,7 @@ class Detector:
         letterbox = self.letterbox(picture.shape)
         with self._lock:
             self.check_engine(picture, letterbox)
+            self._calibrate_once(image)
             session = self._session(letterbox.input_shape)
             return self.decode(infer(session, picture, letterbox), letterbox)
 
@@ -83,6 +94,7 @@ class Detector:
         """The model's whole output for an image, without its batch axis. Slow: it compiles the model."""
         picture = ArrayPicture(image)
         letterbox = self.letterbox(picture.shape)
+        self._calibrate_once(image)
         (session,) = self.engine.open(letterbox.input_shape, 1, usable_cores())
         return infer(session, picture, letterbox).copy()
 
@@ -97,6 +109,24 @@ class Detector:
         if self._unchecked:
             self.engine = checked_engine(self._unchecked, letterboxed(picture, letterbox))
             self._unchecked = []
+
+    def calibrate(self, images: Iterable[np.ndarray]) -> None:
+        """Fit `precision="int8"` to these BGR images, not to the first that comes. Others ignore it."""
+        if self._quantises:
+            with self._lock:
+                self._calibrate_on(images)
+
+    def for_source(self, source: Source, letterbox: Letterbox) -> "Detector":
+        """Itself, checked. In INT8 each source gets a copy, so that none depends on another's footage."""
+        self.check_engine(source.first, letterbox)
+        if not self._quantises:
+            return self
+        path = source.stored
+        identity = (file_identity(path), letterbox) if isinstance(path, Path) and path.is_file() else None
+        frames = (letterboxed(picture, letterbox) for picture in sample_pictures(source))
+        fitted = copy.copy(self)
+        fitted._use(calibrated_engine(self.model, frames, source.name, identity))
+        return fitted
 
     def open_sessions(self, shape: Shape, count: int) -> list[Session]:
         """Sessions that share the cores, or the GPU's batches, between them."""
@@ -114,6 +144,22 @@ class Detector:
         if letterbox.crop:
             boxes += letterbox.crop.offset
         return Detections(boxes, scores[kept], labels[kept])
+
+    def _calibrate_once(self, image: np.ndarray) -> None:
+        if self._quantises and not self._is_calibrated:
+            self._calibrate_on([image])
+
+    def _calibrate_on(self, images: Iterable[np.ndarray]) -> None:
+        frames: list[np.ndarray] = []
+        for picture in map(ArrayPicture, islice(images, _MOST_CALIBRATED_ON)):
+            shape = frames[0].shape[:2] if frames else self.input_shape(*picture.shape)
+            frames.append(letterboxed(picture, fit(picture.shape, 1.0, shape, 1)))
+        if not frames:
+            raise InputError("there are no images to calibrate on")
+        self._use(calibrated_engine(self.model, frames, "the images"))
+
+    def _use(self, engine: Int8Engine) -> None:
+        self.engine, self._sessions, self._is_calibrated = engine, {}, True
 
     def _session(self, shape: Shape) -> Session:
         session = self._sessions.pop(shape, None) or self.open_sessions(shape, 1)[0]

@@ -18,7 +18,7 @@ from boxtrail.files import atomic_path
 from boxtrail.host import cache_folder, processor_name, usable_cores
 from boxtrail.runtime.agreement import Answer, compare
 from boxtrail.runtime.decoding import find_candidates
-from boxtrail.runtime.engines import Engine, open_engine
+from boxtrail.runtime.engines import Engine, Session, open_engine
 from boxtrail.runtime.nms import suppress as suppress_overlaps
 
 logger = logging.getLogger(__name__)
@@ -77,13 +77,13 @@ def _record_path(engine: Engine) -> Path:
 
 def _check(engine: Engine, pixels: np.ndarray) -> str | None:
     """The verdict, or None if there can be none."""
-    actual = _answer(engine, pixels)
+    actual = answers(engine, [pixels])
     try:
-        expected = _answer(open_engine(engine.model, _REFERENCE, _EXACT), pixels)
+        expected = answers(open_engine(engine.model, _REFERENCE, _EXACT), [pixels])
     except InputError as error:  # which may be why the user chose another engine
         logger.info("%s is unverified: %s", engine, error)
         return None
-    agreement = compare([expected], [actual], engine.model.layout, engine.precision)
+    agreement = compare(expected, actual, engine.model.layout, engine.precision)
     if agreement.verdict == "unverified":
         _say_unverified(str(engine), engine.model.label)
         return None
@@ -98,9 +98,13 @@ def _say_unverified(engine: str, model: str) -> None:
     logger.info("%s is unverified for %s: the first frame has nothing to detect", engine, model)
 
 
-def _answer(engine: Engine, pixels: np.ndarray) -> Answer:
+def answers(engine: Engine, frames: Sequence[np.ndarray]) -> list[Answer]:
     """With every class and the default thresholds, so that the verdict holds for any options."""
-    (session,) = engine.open(pixels.shape[:2], 1, usable_cores())
+    (session,) = engine.open(frames[0].shape[:2], 1, usable_cores())
+    return [_answer(engine, session, pixels) for pixels in frames]
+
+
+def _answer(engine: Engine, session: Session, pixels: np.ndarray) -> Answer:
     session.pixels[:] = pixels
     raw = session.infer().copy()
     classes = np.arange(len(engine.model.names), dtype=np.int64)

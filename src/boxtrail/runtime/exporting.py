@@ -2,9 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,8 @@ from boxtrail.runtime.inspection import inspect_model
 from boxtrail.runtime.letterbox import InputSize, Shape, fit, parse_imgsz
 from boxtrail.runtime.models import model_path
 from boxtrail.runtime.pictures import ArrayPicture
-from boxtrail.runtime.sources import SourceLike, open_source
+from boxtrail.runtime.sources import SourceLike
+from boxtrail.runtime.sources.samples import opening_pictures
 
 SUFFIXES = {"onnx": ".onnx", "tensorrt": ".engine"}
 _SAMPLES, _SAMPLED_FROM = 6, 300  # frames; the rest of a long video is not decoded
@@ -189,7 +189,4 @@ def calibration_frames(source: SourceLike, shape: Shape) -> Iterator[np.ndarray]
 
 
 def _spread(source: SourceLike, count: int, among: int) -> Iterator[np.ndarray]:
-    with closing(open_source(source)) as opened:
-        step = max(1, min(opened.length or among, among) // count)
-        for frame in islice(opened.frames(), 0, step * (count - 1) + 1, step):
-            yield frame.picture.bgr(frame.picture.shape)
+    return (picture.bgr(picture.shape) for picture in opening_pictures(source, count, among))

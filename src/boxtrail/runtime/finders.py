@@ -13,7 +13,7 @@ from boxtrail.boxes import Detections
 from boxtrail.names import ClassChoice, ClassNames
 from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.detector import Detector, place
-from boxtrail.runtime.engines import Session
+from boxtrail.runtime.engines import Engine, Session
 from boxtrail.runtime.left_out import LeftOut, SampledLeftOut
 from boxtrail.runtime.letterbox import Letterbox, Shape, fit
 from boxtrail.runtime.pictures import Picture
@@ -66,14 +66,14 @@ class Finders(ABC):
 
 
 class ModelFinders(Finders):
-    """Sources of one input shape share their sessions. So a file gets the same boxes as it does alone."""
+    """Sources of one engine and shape share sessions. So a file gets the same boxes as it does alone."""
 
     def __init__(
         self, detector: Detector, classes: ClassChoice, sources: Sequence[Source], crop: Crop | None = None
     ) -> None:
         self._detector, self._classes, self._crop = detector, classes, crop
-        self._sessions: dict[Shape, list[Session]] = {}
-        self._left_out: dict[Letterbox, SampledLeftOut] = {}
+        self._sessions: dict[tuple[Engine, Shape], list[Session]] = {}
+        self._left_out: dict[tuple[Engine, Letterbox], SampledLeftOut] = {}
         self._lock = threading.Lock()
         if ready := next((source for source in sources if source.state == "live"), None):
             self._letterbox(ready)
@@ -82,22 +82,22 @@ class ModelFinders(Finders):
         self.count = min(detector.concurrency, len(sources)) if are_live else detector.concurrency
 
     def open(self, source: Source, with_view: bool) -> tuple[Finder, list[Worker]]:
-        detector = self._detector
         with self._lock:
             letterbox = self._letterbox(source)
-            left_out = self._left_out.setdefault(
-                letterbox, SampledLeftOut(detector, self._classes, letterbox)
-            )
+            detector = self._detector.for_source(source, letterbox)
             engine, is_square = detector.engine, source.pixel_aspect == 1
+            left_out = self._left_out.setdefault(
+                (engine, letterbox), SampledLeftOut(detector, self._classes, letterbox)
+            )
             finder = Finder(
                 detector.names, letterbox, is_square, left_out, engine.name, engine.device, engine.precision
             )
             shape = letterbox.input_shape
-            sessions = self._sessions.get(shape) or detector.open_sessions(shape, self.count)
+            sessions = self._sessions.get((engine, shape)) or detector.open_sessions(shape, self.count)
             workers: list[Worker] = [partial(self._detect, finder, each, with_view) for each in sessions]
-            if shape not in self._sessions:  # otherwise other threads are using them
+            if (engine, shape) not in self._sessions:  # otherwise other threads are using them
                 warm_up(workers, source)
-                self._sessions[shape] = sessions
+                self._sessions[engine, shape] = sessions
         return finder, workers
 
     def _letterbox(self, source: Source) -> Letterbox:

@@ -37,6 +37,7 @@ def _first_to_compile() -> int:
 
 class OpenVinoEngine(Engine):
     name = "openvino"
+    graph: bytes | None = None  # ONNX to run in place of the model's file
 
     def _precisions(self) -> list[str]:
         if self.model.precision == "int8":
@@ -59,7 +60,7 @@ class OpenVinoEngine(Engine):
             "LP_TRANSFORMS_MODE": self.precision == "int8",  # without them a quantised graph runs in float
         }
         with self._loading():
-            graph = _core().read_model(self.model.path)
+            graph = _core().read_model(self.graph or self.model.path)
             graph.reshape([self.model.batches[0], 3, *shape])
             levels: list[Level] = []
             if interest and interest.conf >= _DENSE_BELOW:

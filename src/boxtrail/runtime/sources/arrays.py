@@ -1,6 +1,6 @@
 """Frames from any iterable of arrays."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class ArraySource(Source):
             raise InputError("the source is a single image; put it in a list, or use boxtrail.Detector")
         self.frame_rate = frame_rate
         self.length = len(images) if isinstance(images, Sized) else None
+        self.stored = images if isinstance(images, Sequence) else None
         # Copied, because frames are read ahead and a producer may refill one buffer.
         self._pictures = (ArrayPicture(as_bgr(image).copy()) for image in images)
         if (first := next(self._pictures, None)) is None:

@@ -2,8 +2,11 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.pictures import Picture
@@ -33,6 +36,7 @@ class Source(ABC):
     length: int | None = None  # in frames, as far as it is known
     pixel_aspect = 1.0  # a pixel's width over its height, upright
     damage: str | None = None  # the first fault that was met, as a sentence
+    stored: Path | Sequence[np.ndarray] | None = None  # its frames, if they can be read again
     is_live = False  # it keeps its own pace, so its frames may be dropped
     # These change only for a camera.
     state = "live"

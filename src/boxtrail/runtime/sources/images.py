@@ -16,7 +16,7 @@ class ImageSource(Source):
     """An image that cannot be read keeps its frame number, so that the others keep theirs."""
 
     def __init__(self, path: Path, frame_rate: float) -> None:
-        self.name, self.frame_rate = str(path), frame_rate
+        self.name, self.stored, self.frame_rate = str(path), path, frame_rate
         self._paths = sorted(filter(_is_image, path.iterdir()), key=natural_key) if path.is_dir() else [path]
         if not self._paths:
             raise InputError(f"{path} has no images in it")

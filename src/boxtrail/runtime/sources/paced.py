@@ -12,7 +12,7 @@ class PacedSource(Source):
     is_live = True
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source, self.stored = source, source.stored
         self.name, self.first, self.length = source.name, source.first, source.length
         self.frame_rate, self.pixel_aspect = source.frame_rate, source.pixel_aspect
         self._stopped = threading.Event()

@@ -26,7 +26,7 @@ _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw text f
 
 class VideoSource(Source):
     def __init__(self, path: Path) -> None:
-        self.name = str(path)
+        self.name, self.stored = str(path), path if path.is_file() else None
         self._container = _open(path)
         try:
             self._stream = _video_stream(path, self._container)

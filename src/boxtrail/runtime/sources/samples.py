@@ -1,0 +1,62 @@
+"""A few of a source's pictures, taken without disturbing whoever reads it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import av
+
+from boxtrail.runtime.pictures import ArrayPicture, Picture
+from boxtrail.runtime.sources import Source, SourceLike, open_source
+from boxtrail.runtime.sources.images import ImageSource
+from boxtrail.runtime.sources.video import main_video_stream
+from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
+
+Item = TypeVar("Item")
+
+_COUNT = 16
+_OPENING = 160  # frames of a video that are decoded; of the rest, only a few keyframes are
+
+
+def sample_pictures(source: Source) -> Iterator[Picture]:
+    """Always the same ones, from all over it. What can be read only once gives its first."""
+    if source.stored is None:
+        yield source.first
+    elif not isinstance(source.stored, Path):
+        yield from map(ArrayPicture, evenly(source.stored))
+    else:
+        with closing(open_source(source.stored)) as again:
+            length = again.length or 0
+            if isinstance(again, ImageSource):
+                for index in evenly(range(length)):
+                    yield from (frame.picture for frame in islice(again.frames(index / again.frame_rate), 1))
+            else:
+                yield from opening_pictures(again, _COUNT // 2, _OPENING)
+                yield from _keyframes(source.stored, _COUNT // 2) if length > _OPENING else ()
+
+
+def evenly(items: Sequence[Item]) -> list[Item]:
+    count = min(_COUNT, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
+
+
+def opening_pictures(source: SourceLike, count: int, among: int) -> Iterator[Picture]:
+    """`count` pictures, spread over the first `among`."""
+    with closing(open_source(source)) as opened:
+        step = max(1, min(opened.length or among, among) // count)
+        for frame in islice(opened.frames(), 0, step * (count - 1) + 1, step):
+            yield frame.picture
+
+
+def _keyframes(path: Path, count: int) -> Iterator[Picture]:
+    # Damage is for the run to report, when it gets there.
+    with suppress(av.FFmpegError), av.open(path.absolute()) as container:
+        stream, seen = main_video_stream(container), set()
+        for part in range(1, count + 1):
+            container.seek((container.start_time or 0) + (container.duration or 0) * part // (count + 1))
+            for frame in islice(container.decode(stream), 1):
+                if frame.pts not in seen:
+                    seen.add(frame.pts)
+                    yield VideoPicture(frame, Orientation.of(frame))
