@@ -78,7 +78,7 @@ def test_a_detector_calibrates_on_its_first_image_or_on_those_given(model, calib
     assert [len(detector(image)) for image in (BLACK, BUSY)] == [0, 2]
     detector.calibrate(itertools.cycle([BUSY, BUSY[:50]]))
     assert len(detector(BUSY)) == 2
-    assert [len(frames) - calibration._PATTERNS for frames in calibrations] == [1, 64]
+    assert [len(frames) for frames in calibrations] == [1 + calibration._PATTERNS, 64]
     with pytest.raises(InputError, match="no images"):
         detector.calibrate([])
 

@@ -16,7 +16,7 @@ from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.files import atomic_path
 from boxtrail.host import cache_folder, processor_name
-from boxtrail.runtime.agreement import Answer, compare
+from boxtrail.runtime.agreement import FOUND, Answer, compare
 from boxtrail.runtime.decoding import as_raw
 from boxtrail.runtime.engine_check import answers
 from boxtrail.runtime.engines.open_vino import OpenVinoEngine
@@ -28,9 +28,10 @@ logger = logging.getLogger(__name__)
 _RECIPE = 1  # raise it when the same frames would give another graph or verdict
 _MOST_CACHED = 32  # every start of a camera adds one
 _CHECKSUM_BYTES = 4
+_ENOUGH_FRAMES = 8
 _PATTERNS, _PATCHES = 4, 1500
 _FAINTEST_SCORE = 1e-7
-_MOST_LOG_SCORE_SHIFT = 1.0  # working graphs were seen to shift by 0.1 to 0.3, and broken ones by 2 or more
+_MOST_LOG_SCORE_SHIFT = 0.7  # rounding gives about 0.1, and miscomputed graphs gave 1.2 and 7.9
 
 
 class Int8Engine(OpenVinoEngine):
@@ -56,10 +57,17 @@ def calibrated_engine(
     logger.info(
         "calibrating %s in int8 on %d frame%s of %s", model.label, len(frames), "s" * (len(frames) > 1), name
     )
-    patterns = list(_patterns(frames[0].shape[:2]))
-    graph = _quantised(model, frames + patterns)
+    count, patterns = len(frames), list(_patterns(frames[0].shape[:2]))
+    expected = answers(OpenVinoEngine(model, "fp32"), frames + patterns)
+    has_objects = any((answer.detections.scores > FOUND).any() for answer in expected[:count])
+    # The patterns widen the ranges, which costs a little accuracy, so they only fill in for poor evidence.
+    graph = _quantised(model, frames if has_objects and count >= _ENOUGH_FRAMES else frames + patterns)
     engine = Int8Engine(model, graph)
-    if _is_verified(engine, OpenVinoEngine(model, "fp32"), frames, patterns, name):
+    if fault := _fault(expected, answers(engine, frames + patterns), count, model.layout):
+        raise BoxtrailError(
+            f"{model.label} in int8 disagrees with fp32 for {name} ({fault}); pass --precision auto"
+        )
+    if has_objects or model.layout is not Layout.FINAL:
         _store(path, graph)
     else:
         logger.warning("%s is unverified for %s: its sampled frames have nothing to detect", engine, name)
@@ -98,29 +106,14 @@ def _patterns(shape: Shape) -> Iterator[np.ndarray]:
         yield pixels
 
 
-def _is_verified(
-    engine: Int8Engine,
-    reference: OpenVinoEngine,
-    frames: Sequence[np.ndarray],
-    patterns: Sequence[np.ndarray],
-    name: str,
-) -> bool:
-    """It raises if they disagree. The patterns show broken arithmetic even if the frames are empty."""
-    layout, count = engine.model.layout, len(frames)
-    expected, actual = (answers(each, [*frames, *patterns]) for each in (reference, engine))
+def _fault(expected: Sequence[Answer], actual: Sequence[Answer], count: int, layout: Layout) -> str | None:
+    """The first `count` are of frames. If those are empty, the patterns still show broken arithmetic."""
     agreement = compare(expected[:count], actual[:count], layout, "int8")
-    fault = str(agreement) if agreement.verdict == "disagrees" else None
-    if agreement.verdict == "unverified":
-        if layout is Layout.FINAL:  # its rows cannot be paired
-            return False
+    if agreement.verdict == "unverified" and layout is not Layout.FINAL:  # whose rows cannot be paired
         shift = _log_score_shift(expected[count:], actual[count:], layout)
         if not shift <= _MOST_LOG_SCORE_SHIFT:
-            fault = f"the logarithms of its scores on test patterns typically differ by {shift:.2g}"
-    if fault:
-        raise BoxtrailError(
-            f"{engine.model.label} in int8 disagrees with fp32 for {name} ({fault}); pass --precision auto"
-        )
-    return True
+            return f"the logarithms of its scores on test patterns typically differ by {shift:.2g}"
+    return str(agreement) if agreement.verdict == "disagrees" else None
 
 
 def _log_score_shift(expected: Sequence[Answer], actual: Sequence[Answer], layout: Layout) -> float:
