@@ -9,6 +9,7 @@ from onnx import TensorProto, numpy_helper, version_converter
 
 from boxtrail.export.half import learned_tensors
 from boxtrail.export.int8 import Ranges, inner_convolutions, measure_extremes, quantise
+from boxtrail.export.ordering import needed_nodes
 
 _CHANNEL_SCALES_FROM = 13  # the opset
 _MOVING = ("Concat", "Split", "MaxPool", "Resize")  # they compute no new values
@@ -20,6 +21,10 @@ _LEAST_HIGH = 8.0
 def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray]) -> bytes:
     """Each tensor is quantised once, where it is made, which OpenVINO fuses with the convolution there."""
     model = onnx.load(float_model, format="protobuf")
+    del model.graph.output[1:]
+    ordered = onnx.GraphProto(node=needed_nodes(model.graph, model.graph.output[0].name))
+    model.graph.ClearField("node")
+    model.graph.MergeFrom(ordered)
     if any(opset.version < _CHANNEL_SCALES_FROM for opset in model.opset_import if not opset.domain):
         model = version_converter.convert_version(model, _CHANNEL_SCALES_FROM)
     graph = model.graph
@@ -86,6 +91,6 @@ def _ranges(model: onnx.ModelProto, groups: list[set[str]], frames: Iterable[np.
     ranges: Ranges = {}
     for group in groups:
         values = extremes[:, [names.index(name) for name in group]]
-        least_high = 0 if first in group else _LEAST_HIGH  # pixels have their 256 levels already
+        least_high = 1.0 if first in group else _LEAST_HIGH  # pixels keep their own 256 levels
         ranges |= dict.fromkeys(group, (float(values.min()), max(float(values.max()), least_high)))
     return ranges

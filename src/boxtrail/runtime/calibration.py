@@ -85,7 +85,8 @@ def _quantised(model: ModelFile, frames: Sequence[np.ndarray]) -> bytes:
     try:
         return to_cpu_int8(model.path, frames)
     except Exception as error:  # onnx's and OpenVINO's errors share no other base
-        reason = str(error).strip().split("\n")[-1]
+        lines = str(error).strip().split("\n")
+        reason = lines[-1 if isinstance(error, RuntimeError) else 0]  # OpenVINO's begin with a trace
         raise InputError(f"cannot run {model.label} in int8: {reason}; pass --precision auto") from error
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from boxtrail.errors import InputError
+from boxtrail.export.ordering import needed_nodes
 
 # How many of an operator's inputs are data. The rest are sizes and axes, which stay on the CPU.
 _DATA_INPUTS = dict.fromkeys(("ReduceMax", "Reshape", "Resize", "Slice", "Split"), 1)
@@ -38,7 +38,7 @@ class Program:
             constant = torch.tensor(known[name], device=device)
             return constant.to(memory_format=torch.channels_last) if constant.ndim == 4 else constant
 
-        for node in _with_silu(_needed_nodes(model.graph, output)):
+        for node in _with_silu(needed_nodes(model.graph, output)):
             if node.op_type == "Shape" and node.input[0] in tensors:
                 stand_in = np.broadcast_to(0, tuple(tensors[node.input[0]].shape))
                 known |= _evaluate(node, {node.input[0]: stand_in}, opsets)
@@ -78,18 +78,6 @@ def _evaluate(node: onnx.NodeProto, inputs: dict[str, np.ndarray], opsets: dict[
         None, inputs
     )
     return {name: np.array(result) for name, result in zip(node.output, results, strict=True)}
-
-
-def _needed_nodes(graph: onnx.GraphProto, output: str) -> list[onnx.NodeProto]:
-    """In an order that can run: Ultralytics' FP16 files are not in one."""
-    makers = {name: position for position, node in enumerate(graph.node) for name in node.output}
-    sources: dict[int, list[int]] = {}
-    pending = [makers[output]]
-    while pending:
-        if (position := pending.pop()) not in sources:
-            sources[position] = [makers[name] for name in graph.node[position].input if name in makers]
-            pending += sources[position]
-    return [graph.node[position] for position in TopologicalSorter(sources).static_order()]
 
 
 def _with_silu(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
