@@ -26,11 +26,13 @@ BLACK, BUSY = np.zeros_like(scene()), scene((1, 1, RED), (3, 2, BLUE))
 
 @pytest.fixture
 def model(tmp_path, toy_model):
-    """The toy, with two inner convolutions that pass the colours on."""
+    """The toy, with two inner convolutions that pass the colours on, and logits as a real head has."""
     toy = onnx.load(toy_model)
     graph, same = toy.graph, np.eye(3, dtype=np.float32).reshape(3, 3, 1, 1)
-    for name, values in {"same": same, "also": same, "three": np.zeros(3), "two": np.zeros(2)}.items():
+    gains = 24 * numpy_helper.to_array(graph.initializer.pop(1))
+    for name, values in {"same": same, "also": same, "mix": gains, "three": [0] * 3, "two": [-8] * 2}.items():
         graph.initializer.append(numpy_helper.from_array(np.float32(values), name))
+    graph.node[2].op_type = "Sigmoid"
     graph.node[1].input[:] = ["second", "mix", "two"]
     graph.node.insert(1, helper.make_node("Conv", ["first", "also", "three"], ["second"]))
     graph.node.insert(1, helper.make_node("Conv", ["means", "same", "three"], ["first"]))

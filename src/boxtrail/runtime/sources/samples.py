@@ -54,6 +54,7 @@ def _keyframes(path: Path, count: int) -> Iterator[Picture]:
     # Damage is for the run to report, when it gets there.
     with suppress(av.FFmpegError), av.open(path.absolute()) as container:
         stream, seen = main_video_stream(container), set()
+        assert stream
         for part in range(1, count + 1):
             container.seek((container.start_time or 0) + (container.duration or 0) * part // (count + 1))
             for frame in islice(container.decode(stream), 1):
