@@ -31,7 +31,7 @@ _CHECKSUM_BYTES = 4
 _ENOUGH_FRAMES = 8
 _PATTERNS, _PATCHES = 4, 1500
 _FAINTEST_SCORE = 1e-7
-_MOST_LOG_SCORE_SHIFT = 0.7  # rounding gives about 0.1, and miscomputed graphs gave 1.2 and 7.9
+_MOST_LOG_SCORE_SHIFT = 0.7  # rounding gives about 0.1, and miscomputed graphs gave 1.2 and 8.7
 
 
 class Int8Engine(OpenVinoEngine):
@@ -118,13 +118,13 @@ def _fault(expected: Sequence[Answer], actual: Sequence[Answer], count: int, lay
 
 
 def _log_score_shift(expected: Sequence[Answer], actual: Sequence[Answer], layout: Layout) -> float:
-    """The median, over the half of the anchors that score highest."""
+    """The median, over the tenth of the anchors that score highest."""
     exact, rounded = (
         np.array([as_raw(answer.raw, layout)[4:].max(axis=0) for answer in side])
         for side in (expected, actual)
     )
     ratios = (rounded + _FAINTEST_SCORE) / (exact + _FAINTEST_SCORE)
-    return float(np.median(np.abs(np.log(ratios[exact >= np.median(exact)]))))
+    return float(np.median(np.abs(np.log(ratios[exact >= np.quantile(exact, 0.9)]))))
 
 
 def _load(path: Path) -> bytes | None:
