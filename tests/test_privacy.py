@@ -63,7 +63,7 @@ def test_no_connection_is_attempted_and_no_identifier_is_left(attempts, command,
 
 
 def test_vendors_are_imported_only_through_the_one_door():
-    vendors = "cuda|huggingface_hub|onnxruntime|onnxslim|openvino|tensorrt|torch|ultralytics"
+    vendors = "cuda|huggingface_hub|onnxruntime|onnxslim|openvino|ray|tensorrt|torch|ultralytics"
     direct_import = re.compile(rf"^\s*(import|from) ({vendors})\b", re.MULTILINE)
     sources = Path(boxtrail.__file__).parent.rglob("*.py")
     assert [path for path in sources if direct_import.search(path.read_text())] == []

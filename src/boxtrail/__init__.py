@@ -7,6 +7,7 @@ from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
 
 if TYPE_CHECKING:
     from boxtrail.boxes import Detections, Tracks
+    from boxtrail.runtime.archive import track_archive
     from boxtrail.runtime.counting import count
     from boxtrail.runtime.detector import Detector
     from boxtrail.runtime.run import Result, track
@@ -25,6 +26,7 @@ __all__ = [
     "Tracks",
     "count",
     "track",
+    "track_archive",
 ]
 
 # Imported on first use, so that `boxtrail --help` does not wait for Numba and OpenCV.
@@ -37,6 +39,7 @@ _HOMES = {
     "Tracks": "boxes",
     "count": "runtime.counting",
     "track": "runtime.run",
+    "track_archive": "runtime.archive",
 }
 
 

@@ -11,7 +11,7 @@ from boxtrail.errors import BoxtrailError, InputError
 
 def check_outputs(outputs: Iterable[Path], *, inputs: Iterable[Path] = (), overwrite: bool) -> None:
     """Refuse, before any work is done, outputs that cannot be written or would destroy something."""
-    sources = [path for path in inputs if path.exists()]
+    sources = {_identity(path) for path in filter(os.path.exists, inputs)}
     seen = set()
     for path in outputs:
         if path.resolve() in seen:
@@ -20,7 +20,7 @@ def check_outputs(outputs: Iterable[Path], *, inputs: Iterable[Path] = (), overw
         if path.is_dir():
             raise InputError(f"cannot write {path}: it is a folder")
         if path.exists():
-            if any(path.samefile(source) for source in sources):
+            if _identity(path) in sources:
                 raise InputError(f"cannot write {path}: it is an input of this command")
             if not overwrite:
                 raise InputError(f"{path} already exists; pass --overwrite to replace it")
@@ -31,6 +31,11 @@ def check_outputs(outputs: Iterable[Path], *, inputs: Iterable[Path] = (), overw
             raise InputError(f"cannot write {path}: {folder} is not a folder")
         if not os.access(folder, os.W_OK):
             raise InputError(f"cannot write {path}: {folder} is not writable")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 @contextmanager

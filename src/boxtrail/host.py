@@ -4,12 +4,14 @@ import math
 import os
 import platform
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_granted_cores = sys.maxsize
 
 
 def cache_folder() -> Path:
@@ -23,10 +25,16 @@ def processor_name() -> str:
     return platform.processor() or platform.machine()
 
 
+def limit_cores(count: int) -> None:
+    """For a process whose scheduler grants it a share of the machine, but does not enforce that."""
+    global _granted_cores
+    _granted_cores = count
+
+
 def usable_cores() -> int:
     """The cores left by the affinity mask and by a container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
         quota, period = _CPU_QUOTA.read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    return min(cores, _granted_cores)

@@ -12,6 +12,7 @@ _NO_REPORTING = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "ORT_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
     "YOLO_AUTOINSTALL": "false",
     "YOLO_OFFLINE": "1",
 }
@@ -19,6 +20,7 @@ _EXTRAS = {
     "cuda.bindings": "cuda",
     "onnxruntime": "onnxruntime",
     "onnxslim": "export",
+    "ray": "cluster",
     "tensorrt": "tensorrt",
     "torch": "export",
     "ultralytics": "export",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from boxtrail import defaults
-from boxtrail.cli import console, count, options
+from boxtrail.cli import archive, console, count, options
 from boxtrail.cli.times import parse_seconds
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from boxtrail.runtime.run import Run
 
 _SOURCE_HELP = (
-    "Videos, folders of images, webcam numbers, or RTSP, RTMP and HTTP URLs. NAME=SOURCE names one. "
-    "${VARIABLE} in a URL is read from the environment."
+    "Videos, folders or globs of videos, folders of images, webcam numbers, or RTSP, RTMP and HTTP URLs. "
+    "NAME=SOURCE names one. ${VARIABLE} in a URL is read from the environment."
 )
 _OUT_HELP = (
     ".txt (MOTChallenge), .csv, .jsonl, .mp4 or .png (all paths); - is JSON Lines on standard output. "
@@ -66,6 +66,8 @@ def track(
     listen: Annotated[
         str | None, Option(help=_LISTEN_HELP, show_default="127.0.0.1:8470", rich_help_panel=_LIVE)
     ] = None,
+    resume: archive.Resume = False,
+    cluster: archive.Cluster = None,
     line: count.Lines = None,
     zone: count.Zones = None,
     ignore: count.Ignore = None,
@@ -80,14 +82,48 @@ def track(
     """Track the objects in videos or from cameras."""
     from boxtrail.runtime import heap
     from boxtrail.runtime import run as runtime
+    from boxtrail.runtime.archive import Archive, Files, find_sources
     from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs
     from boxtrail.runtime.sources.address import Address
-    from boxtrail.runtime.sources.naming import from_home, name_sources
+    from boxtrail.runtime.sources.naming import from_home
 
     if as_json and STANDARD_OUTPUT in (*(out or []), save_detections, events, objects):
         raise InputError("--json and - both need standard output; give only one")
     count.check_events(events, line, zone)
-    located = name_sources(sources)
+    start_run = partial(
+        runtime.track,
+        model=model,
+        engine=engine,
+        device=device,
+        precision=precision,
+        imgsz=imgsz,
+        classes=classes,
+        conf=conf,
+        nms=nms,
+        nms_iou=nms_iou,
+        tracker=tracker,
+        min_score=min_score,
+        fill_gaps=fill_gaps,
+        detections=detections,
+        start=parse_seconds("--start", start),
+        duration=None if duration is None else parse_seconds("--duration", duration),
+        max_frames=max_frames,
+        frame_rate=frame_rate,
+        realtime=realtime,
+        lines=line or (),
+        zones=zone or (),
+        ignore=ignore or (),
+        anchor=anchor,
+        margin=margin,
+        min_duration=parse_seconds("--min-duration", min_duration),
+    )
+    found = find_sources(sources)
+    files = Files(out or [], save_detections, events, objects)
+    together = {"--realtime": realtime, "--segment": segment, "--show": show or listen}
+    if archive.is_wanted(found, files, together, resume, cluster):
+        archive.track_all(Archive(found, files, start_run.keywords, overwrite, resume, cluster), as_json)
+        return
+    located = found.places
     liveness = {name: realtime or isinstance(place, Address) for name, place in located.items()}
     if any(liveness.values()):
         heap.limit_arenas()
@@ -111,33 +147,7 @@ def track(
             console.say(viewer.invitation)
             if not any(liveness.values()):
                 console.say("A file is tracked at full speed; add --realtime to watch it at its own.")
-        run = runtime.track(
-            located,
-            model,
-            engine=engine,
-            device=device,
-            precision=precision,
-            imgsz=imgsz,
-            classes=classes,
-            conf=conf,
-            nms=nms,
-            nms_iou=nms_iou,
-            tracker=tracker,
-            min_score=min_score,
-            fill_gaps=fill_gaps,
-            detections=detections,
-            start=parse_seconds("--start", start),
-            duration=None if duration is None else parse_seconds("--duration", duration),
-            max_frames=max_frames,
-            frame_rate=frame_rate,
-            realtime=realtime,
-            lines=line or (),
-            zones=zone or (),
-            ignore=ignore or (),
-            anchor=anchor,
-            margin=margin,
-            min_duration=parse_seconds("--min-duration", min_duration),
-        )
+        run = start_run(located)
         pages = {name: viewer.add_source(name, partial(run.status, name)) for name in located if viewer}
         try:
             with (

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
 
 import cv2
@@ -25,10 +25,10 @@ _TURNS = {
 Turn = tuple[bool, bool, bool]
 
 
-def walk_files(folder: Path) -> Iterator[Path]:
+def walk_files(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
     """Every visible file below a folder, in order. Datasets often link to their images, so links count."""
     visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue

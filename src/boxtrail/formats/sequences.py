@@ -11,7 +11,10 @@ from boxtrail.names import ClassNames
 
 _INFO = "seqinfo.ini"
 _TRUTH_FILES = ("gt/gt.txt", "gt.txt", "gt.csv", "gt.jsonl")
-_VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".ts", ".webm"}
+VIDEO_SUFFIXES = {
+    *(".3gp", ".asf", ".avi", ".dav", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
+    *(".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".264", ".265", ".h264", ".h265", ".hevc"),
+}
 _MOST_CHARACTERS = 1 << 20
 
 
@@ -92,7 +95,7 @@ def _is_sequence(folder: Path) -> bool:
 def _sequence(folder: Path) -> Sequence:
     info = _read_info(folder / _INFO)
     truth = next((folder / name for name in _TRUTH_FILES if (folder / name).is_file()), None)
-    videos = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in _VIDEO_SUFFIXES]
+    videos = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in VIDEO_SUFFIXES]
     if len(videos) > 1:  # an annotated copy may lie beside the footage
         videos = [path for path in videos if path.stem in ("video", folder.resolve().name)]
     images = folder / info.image_folder

@@ -14,6 +14,7 @@ from boxtrail.runtime.finders import Finders, ModelFinders
 from boxtrail.runtime.replay import ReplayFinders
 from boxtrail.runtime.result import Result
 from boxtrail.runtime.schedule import Schedule
+from boxtrail.runtime.series import Series
 from boxtrail.runtime.sources import Source, open_source
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.camera import Camera
@@ -23,7 +24,7 @@ from boxtrail.runtime.status import Status
 from boxtrail.runtime.stream import Bounds, Stream, Tracking
 from boxtrail.runtime.summary import Summary, summarise
 from boxtrail.trackers.regions import Plan, Regions
-from boxtrail.trackers.settings import load_settings
+from boxtrail.trackers.settings import Settings, load_settings
 from boxtrail.trackers.tracker import Tracker
 
 __all__ = ["Result", "Run", "track"]
@@ -41,7 +42,7 @@ def track(
     conf: float = defaults.CONF,
     nms: str = defaults.NMS,
     nms_iou: float = defaults.NMS_IOU,
-    tracker: str | Path = defaults.TRACKER,
+    tracker: str | Path | Settings = defaults.TRACKER,
     min_score: float = 0.0,
     fill_gaps: bool = False,
     detections: str | Path | None = None,
@@ -56,6 +57,7 @@ def track(
     anchor: str = defaults.ANCHOR,
     margin: float = defaults.MARGIN,
     min_duration: float = 0.0,
+    series: Series | None = None,
 ) -> "Run":
     """Track a video, a folder of images, a camera or an iterable of BGR arrays; or a list or dict of them.
 
@@ -67,7 +69,8 @@ def track(
     settings = load_settings(tracker)
     located = name_sources(source)
     plan = Plan.read(lines, zones, ignore, anchor, margin, min_duration)
-    plans = {name: plan.for_source(name, located) for name in located}
+    series = series or Series(list(located))
+    plans = {name: plan.for_source(name, series.names) for name in located}
     has_camera = any(isinstance(place, Address) for place in located.values())
     if has_camera and (start or frame_rate):
         raise InputError(f"{'--start' if start else '--frame-rate'} is for files, not cameras")
@@ -80,8 +83,10 @@ def track(
             sources[name] = _open(name, place, len(located) == 1, frame_rate, realtime)
             on_failure.callback(sources[name].close)
         finders: Finders
-        if detections is None:
-            detector = Detector(
+        if series.finders:
+            finders = series.finders
+        elif detections is None:
+            series.detector = series.detector or Detector(
                 defaults.MODEL if model is None else model,
                 engine=engine,
                 device=device,
@@ -92,7 +97,7 @@ def track(
                 nms=nms,
                 nms_iou=nms_iou,
             )
-            finders = ModelFinders(detector, classes, list(sources.values()))
+            finders = series.finders = ModelFinders(series.detector, classes, list(sources.values()))
         else:
             finders = ReplayFinders(from_home(detections), model, imgsz, classes, conf)
         Tracker(settings)  # its kernels load here, and not on the thread of the first camera to answer

@@ -95,6 +95,8 @@ class Plan:
 
     def for_source(self, source: str, sources: Collection[str]) -> Self:
         """Without the regions whose name, as in `yard:gate`, gives them to another of the sources."""
+        if not any(":" in region.name for region in (*self.regions, *self.ignored)):
+            return self
         prefixes = {name: f"{name}:" for name in sources}
         for region in (*self.regions, *self.ignored) if len(sources) > 1 else ():
             if ":" in region.name and not region.name.startswith(tuple(prefixes.values())):

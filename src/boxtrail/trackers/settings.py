@@ -81,7 +81,9 @@ _ULTRALYTICS_BUFFER = 30
 _COMPENSATES = {"sparseoptflow": True, "none": False}  # by gmc_method
 
 
-def load_settings(name: str | Path) -> Settings:
+def load_settings(name: str | Path | Settings) -> Settings:
+    if isinstance(name, Settings):
+        return name
     if isinstance(name, str) and name in NAMED:
         return NAMED[name]
     path = Path(str(name))

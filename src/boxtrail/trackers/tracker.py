@@ -36,7 +36,7 @@ class Tracker:
     ) -> None:
         if not (isinstance(frame_rate, SupportsFloat) and 0 < float(frame_rate) < math.inf):
             raise InputError(f"frame_rate must be a number above zero, not {frame_rate!r}")
-        settings = name if isinstance(name, Settings) else load_settings(name)
+        settings = load_settings(name)
         self.compensates_motion: bool = settings.compensates_motion
         self._work = allocate(new_scene(frame_rate), settings.as_array(), room=64, look_length=0)
         self._block, self._block_used = _new_block(0), 0

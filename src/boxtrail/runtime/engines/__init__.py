@@ -24,6 +24,7 @@ __all__ = [
     "check_choice",
     "choose_gpu",
     "open_engine",
+    "wanted_gpu",
 ]
 
 ENGINES: dict[str, type[Engine]] = {
@@ -57,11 +58,16 @@ def _gpu_index(device: str | int) -> int | None:
 
 
 def choose_gpu(model: str | Path, engine: str, device: str | int) -> Gpu | None:
+    index = wanted_gpu(model, engine, device)
+    return None if index is None else find_gpu(index)
+
+
+def wanted_gpu(model: str | Path, engine: str, device: str | int) -> int | None:
     """None for the CPU, which `auto` means unless the model or the engine cannot run there."""
     if is_plan(model) and (device == "cpu" or engine not in ("auto", "tensorrt")):
         raise InputError(f"{model} is a TensorRT plan, so it runs only with --engine tensorrt --device cuda")
     index = _gpu_index(device)
-    return find_gpu(index or 0) if index is not None or is_plan(model) or engine == "tensorrt" else None
+    return (index or 0) if index is not None or is_plan(model) or engine == "tensorrt" else None
 
 
 def open_engine(model: ModelFile, engine: str, precision: str, gpu: Gpu | None = None) -> Engine:

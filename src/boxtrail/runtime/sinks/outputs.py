@@ -19,8 +19,8 @@ from boxtrail.runtime.stream import Stream
 
 __all__ = ["STANDARD_OUTPUT", "Outputs", "numbered"]
 
-_PLACEHOLDER = "{source}"
-_DEFAULT = Path(f"{_PLACEHOLDER}-tracks.csv")
+PLACEHOLDER = "{source}"
+DEFAULT_OUTPUT = Path(f"{PLACEHOLDER}-tracks.csv")
 _SHORTEST_SEGMENT = 0.1  # seconds
 _SUFFIXES: dict[Content, list[str]] = {
     "tracks": [*TEXT_FORMATS, ".mp4", ".png"],
@@ -49,7 +49,7 @@ class Outputs:
             raise InputError(f"--segment must be at least {_SHORTEST_SEGMENT} s")
         self._sources = sources or {"": False}
         self._rules = Rules(list(inputs), overwrite, segment)
-        self._files = [file for path in tracks or [_DEFAULT] for file in self._plan(path, "tracks")]
+        self._files = [file for path in tracks or [DEFAULT_OUTPUT] for file in self._plan(path, "tracks")]
         for file in self._files:
             file.may_be_renumbered = not tracks
         others: dict[Content, Path | None] = {"detections": detections, "events": events, "objects": objects}
@@ -102,13 +102,13 @@ class Outputs:
         text, sources = str(from_home(path)), self._sources
         if re.match(r"[A-Za-z]{3,}:[/\\]", text):
             raise InputError("an output must be a file, not a URL")
-        if _PLACEHOLDER in text:
-            targets = {name: Path(text.replace(_PLACEHOLDER, _as_file_name(name))) for name in sources}
+        if PLACEHOLDER in text:
+            targets = {name: Path(text.replace(PLACEHOLDER, as_file_name(name))) for name in sources}
             return [
                 OutputFile(targets[name], content, [name], sources[name], self._rules) for name in sources
             ]
         if len(sources) > 1 and path != STANDARD_OUTPUT and content in ("tracks", "detections"):
-            raise InputError(f"each source needs its own {path}; put {_PLACEHOLDER} in that name")
+            raise InputError(f"each source needs its own {path}; put {PLACEHOLDER} in that name")
         return [OutputFile(Path(text), content, list(sources), any(sources.values()), self._rules)]
 
     def _check(self) -> None:
@@ -123,6 +123,6 @@ class Outputs:
                 raise InputError(f"cannot tell the format of {file.target}; end it in {', '.join(suffixes)}")
 
 
-def _as_file_name(name: str) -> str:
+def as_file_name(name: str) -> str:
     """Within one folder, on any system."""
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", name)

@@ -25,9 +25,9 @@ def name_sources(given: Sources) -> dict[str, Located]:
     if isinstance(given, Mapping):
         pairs = [(str(name), source) for name, source in given.items()]
     elif isinstance(given, list | tuple) and given and isinstance(given[0], str | int | os.PathLike):
-        pairs = [_split_name(source) for source in given]
+        pairs = [split_name(source) for source in given]
     else:
-        pairs = [_split_name(given)]  # type: ignore[arg-type]
+        pairs = [split_name(given)]  # type: ignore[arg-type]
     if not pairs:
         raise InputError("there is no source")
     taken: set[str] = set()  # without case, as on some disks
@@ -37,7 +37,7 @@ def name_sources(given: Sources) -> dict[str, Located]:
         taken.add(name.casefold())
     sources = {}
     for given_name, source in pairs:
-        located = _locate(source)
+        located = locate(source)
         stem = _default_name(located)
         spare_names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         name = given_name or next(name for name in spare_names if name.casefold() not in taken)
@@ -50,13 +50,13 @@ def from_home(name: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on a name like "~a.mp4")
 
 
-def _split_name(source: _One) -> tuple[str | None, _One]:
+def split_name(source: _One) -> tuple[str | None, _One]:
     if isinstance(source, str) and (named := _NAMED.fullmatch(source)) and not os.path.lexists(source):
         return named[1].strip() or None, named[2]
     return None, source
 
 
-def _locate(source: _One) -> Located:
+def locate(source: _One) -> Located:
     if isinstance(source, int):
         return Address(str(source), f"webcam {source}", f"webcam{source}")
     if not isinstance(source, str | os.PathLike):

@@ -1,0 +1,137 @@
+"""`boxtrail track` on many videos."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from boxtrail.cli import console
+from boxtrail.errors import BoxtrailError, InputError
+
+if TYPE_CHECKING:
+    from boxtrail.runtime.archive import Archive, Files, FoundSources, Outcome
+
+_PANEL = "Archives"
+_RESUME_HELP = "Redo only what is unfinished, or was made from another video, model or options."
+_CLUSTER_HELP = "Track the videos on the Ray cluster whose head is at HOST:PORT, or auto."
+_MOST_AT_ONCE = 64  # files; each holds a decoder, a thread and its outputs open
+
+Resume = Annotated[bool, Option("--resume", help=_RESUME_HELP, rich_help_panel=_PANEL)]
+Cluster = Annotated[
+    str | None, Option("--cluster", help=_CLUSTER_HELP, metavar="ADDRESS", rich_help_panel=_PANEL)
+]
+
+
+def is_wanted(
+    found: "FoundSources", files: "Files", live: Mapping[str, object], resume: bool, cluster: str | None
+) -> bool:
+    """Files go one after another, unless one of the `live` options or a shared output joins them."""
+    count = len(found.places)
+    option = next((name for name, value in live.items() if value), None)
+    if resume or cluster is not None:
+        if option:
+            raise InputError(f"{option} cannot be used with --resume or --cluster")
+        return True
+    if live["--realtime"] or not all(isinstance(place, Path) for place in found.places.values()):
+        return False
+    if count > _MOST_AT_ONCE:
+        if option:
+            raise InputError(f"{option} tracks files side by side, and takes {_MOST_AT_ONCE}, not {count}")
+        return True
+    return (count > 1 or found.is_expanded) and not option and not files.shared(count)
+
+
+def track_all(archive: "Archive", as_json: bool) -> None:
+    totals, started = _Totals(), perf_counter()
+    sources: dict[str, Outcome] = {}
+    try:
+        with closing(iter(archive)) as outcomes, console.progress("Videos", len(archive)) as advance:
+            for outcome in outcomes:
+                totals.add(outcome)
+                if as_json:
+                    sources[outcome.name] = outcome
+                _describe(outcome)
+                advance()
+    except KeyboardInterrupt:
+        _report(totals, sources, len(archive), perf_counter() - started, as_json)
+        console.say("Run it again with --resume to do the rest.")
+        raise
+    _report(totals, sources, len(archive), perf_counter() - started, as_json)
+    if failed := totals.videos["failed"]:
+        raise BoxtrailError(f"{failed} of {len(archive)} videos were skipped, or read only in part")
+
+
+class _Totals:
+    """Frames and tracks are those of this run, and not those of the results that it kept."""
+
+    def __init__(self) -> None:
+        self.videos = Counter(tracked=0, reused=0, failed=0)
+        self.frames = 0
+        self.by_class: Counter[str] = Counter()
+        self.setup: dict[str, Any] = dict.fromkeys(("engine", "device", "precision", "input_shape"))
+
+    def add(self, outcome: "Outcome") -> None:
+        self.videos["failed" if outcome.error else "reused" if outcome.is_reused else "tracked"] += 1
+        if summary := outcome.summary:
+            self.setup = {key: getattr(summary, key) for key in self.setup}
+            if not outcome.is_reused:
+                self.frames += summary.frames
+                self.by_class.update(summary.tracks_by_class)
+
+
+def _describe(outcome: "Outcome") -> None:
+    places, summary = ", ".join(map(str, outcome.outputs)), outcome.summary
+    if outcome.error:
+        fate = f"what could be read is in {places}" if places else "skipped"
+        console.say(f"error: {outcome.name}: {outcome.error}; {fate}")
+    elif summary and not outcome.is_reused:
+        console.say(f"{outcome.name}: {summary.frames} frames, {summary.tracks} tracks; wrote {places}")
+        for region, figures in summary.counts.items():
+            console.say(
+                f"  {region}: " + ", ".join(f"{key} {round(value, 1)}" for key, value in figures.items())
+            )
+
+
+def _report(
+    totals: _Totals, sources: Mapping[str, "Outcome"], count: int, seconds: float, as_json: bool
+) -> None:
+    videos, setup, fps = totals.videos, totals.setup, totals.frames / seconds
+    console.say(
+        f"{count} videos: {videos['tracked']} tracked, {videos['reused']} already done, "
+        f"{videos['failed']} failed"
+    )
+    if totals.frames:
+        height, width = setup["input_shape"]
+        detector = f"{setup['engine']} on {setup['device']}, {setup['precision']}, {width}x{height}"
+        console.say(f"{totals.frames} frames in {seconds:.2f} s: {fps:.0f} FPS ({detector})")
+    if as_json:
+        report = {
+            "frames": totals.frames,
+            "dropped": 0,
+            "tracks": totals.by_class.total(),
+            "tracks_by_class": dict(totals.by_class.most_common()),
+            "seconds": seconds,
+            "fps": fps,
+            **setup,
+            "videos": videos,
+            "complete": videos["tracked"] + videos["reused"] == count,
+            "outputs": [path for outcome in sources.values() for path in outcome.outputs],
+            "sources": {name: _as_json(outcome) for name, outcome in sources.items()},
+        }
+        print(json.dumps(report, default=str))
+
+
+def _as_json(outcome: "Outcome") -> dict[str, Any]:
+    return {
+        **(asdict(outcome.summary) if outcome.summary else {}),
+        "video": outcome.video,
+        "outputs": outcome.outputs,
+        "error": outcome.error,
+        "reused": outcome.is_reused,
+    }

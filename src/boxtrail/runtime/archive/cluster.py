@@ -1,0 +1,185 @@
+"""An archive on a Ray cluster: a task for each video, in processes that keep their engine between tasks."""
+
+import hashlib
+import itertools
+import logging
+import os
+import re
+import signal
+import socket
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from importlib import metadata
+from logging.handlers import QueueHandler
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from boxtrail import vendors
+from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.files import atomic_path, reporting_write_errors
+from boxtrail.host import cache_folder, limit_cores
+from boxtrail.runtime.archive.job import Job, Outcome, Video, portable_model
+from boxtrail.runtime.archive.records import record_folder
+from boxtrail.runtime.archive.worker import Worker, failed
+from boxtrail.runtime.engines import wanted_gpu
+
+logger = logging.getLogger(__name__)
+
+_RETRIES = 3
+_QUEUED = 64  # videos beyond one for each CPU: no worker waits, and an autoscaler sees the demand
+_CONNECTING_PATIENCE = 10.0  # seconds; Ray itself would keep trying for minutes
+_HOST_AND_PORT = re.compile(r"\[?([\w.:-]+?)\]?:([0-9]{1,5})")
+
+
+def track_on_cluster(address: str, job: Job, videos: Iterable[Video]) -> Iterator[Outcome]:
+    options = job.options
+    gpu = wanted_gpu(options["model"], options["engine"], options["device"])
+    if gpu:
+        raise InputError("a cluster gives each worker its own GPU, so pass --device cuda with no number")
+    model = portable_model(options["model"])
+    with _connection(address) as ray:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        needs = worker_needs(nodes, on_gpu=gpu is not None)
+        # Without max_calls=0, Ray ends a GPU's process after every task.
+        task = ray.remote(**needs, max_retries=_RETRIES, max_calls=0)(_track_remotely)
+        # In a list, Ray passes the reference and not the model, which only a new worker needs.
+        parcel = [ray.put((job, *model, needs["num_cpus"], metadata.version("boxtrail")))]
+        most_pending = int(sum(node.get("CPU", 0) for node in nodes)) + _QUEUED
+        waiting, told = iter(videos), set()
+        pending: dict[Any, Video] = {}
+        try:
+            while True:
+                for video in itertools.islice(waiting, most_pending - len(pending)):
+                    pending[task.remote(parcel, _for_sending(video))] = video
+                if not pending:
+                    return
+                (done,), _ = ray.wait(list(pending))
+                outcome, messages = _collect(ray, done, pending.pop(done))
+                for level, message in messages:
+                    if level >= logging.WARNING or message not in told:  # every worker says how it started
+                        logger.log(level, "%s", message)
+                    if level < logging.WARNING:
+                        told.add(message)
+                yield outcome
+        finally:
+            for reference in pending:
+                ray.cancel(reference)
+
+
+def worker_needs(nodes: Sequence[Mapping[str, float]], on_gpu: bool) -> dict[str, int]:
+    """One CPU; or a GPU and, to decode for it, as many CPUs as every GPU can have."""
+    kind = "GPU" if on_gpu else "CPU"
+    if not (able := [node for node in nodes if node.get(kind)]):
+        raise InputError(f"no node of the cluster has a {kind}; start one that does")
+    if not on_gpu:
+        return {"num_cpus": 1, "num_gpus": 0}
+    return {"num_cpus": min(int(node.get("CPU", 0) / node["GPU"]) for node in able), "num_gpus": 1}
+
+
+@contextmanager
+def _connection(address: str) -> Iterator[Any]:
+    vendors.require("ray", "--cluster")
+    # Otherwise Ray opens a socket to a public DNS server to learn this machine's address. A program that only
+    # joins a cluster gets that from its node. Ray reads this once, at its import.
+    with _environment_variable("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"):
+        ray = vendors.load("ray", "--cluster")
+    if ray.is_initialized():  # by the caller, who will end it too
+        yield ray
+        return
+    _check_reachable(address := address.strip())
+    on_termination = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        reason = " ".join(str(error.__cause__ or error).split())
+        raise InputError(f"cannot join the Ray cluster at {address} from this machine: {reason}") from error
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_termination)
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _environment_variable(name: str, default: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        if name not in os.environ:
+            os.environ[name] = default
+            stack.callback(os.environ.pop, name)
+        yield
+
+
+def _check_reachable(address: str) -> None:
+    if address == "auto":
+        return
+    if not (parts := _HOST_AND_PORT.fullmatch(address)) or int(parts[2]) > 65535:
+        raise InputError("--cluster takes the HOST:PORT of a running Ray cluster's head, or auto")
+    try:
+        socket.create_connection((parts[1], int(parts[2])), _CONNECTING_PATIENCE).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"no Ray cluster answers at {address}: {error}") from error
+
+
+def _for_sending(video: Video) -> Video:
+    """With whole paths. The folders that are made here prove to a worker that it shares this storage."""
+    for path in video.files.paths:
+        with reporting_write_errors(path):
+            record_folder(path).mkdir(parents=True, exist_ok=True)
+    return Video(video.name, video.path.absolute(), video.files.map(Path.absolute))
+
+
+def _collect(ray: Any, reference: Any, video: Video) -> tuple[Outcome, list[tuple[int, str]]]:
+    try:
+        outcome, messages = ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, BoxtrailError):
+            raise error.cause from None
+        reason = str(error.cause).strip().rpartition("\n")[2] or repr(error.cause)
+        raise BoxtrailError(f"a worker cannot run Boxtrail: {reason}") from error
+    except ray.exceptions.RayError as error:
+        reason = f"its worker was lost in each of {1 + _RETRIES} attempts ({type(error).__name__})"
+        return failed(video, f"{video.path} was not tracked: {reason}"), []
+    as_given = {path.absolute(): path for path in video.files.paths}
+    outputs = [as_given.get(path, path) for path in outcome.outputs]
+    return replace(outcome, video=video.path, outputs=outputs), messages
+
+
+def _track_remotely(parcel: list[Any], video: Video) -> tuple[Outcome, list[tuple[int, str]]]:
+    """With what was logged, by level."""
+    for path in video.files.paths:
+        if not record_folder(path).is_dir():
+            raise InputError(
+                f"the node {socket.gethostname()} does not share {path.parent}; "
+                "videos and results need the same paths on every node"
+            )
+    worker, log = _warm_worker(parcel[0])
+    outcome = worker(video)
+    records = [log.get() for _ in range(log.qsize())]
+    return outcome, [(record.levelno, record.getMessage()) for record in records]
+
+
+@lru_cache(maxsize=1)
+def _warm_worker(reference: Any) -> tuple[Worker, SimpleQueue[logging.LogRecord]]:
+    job, content, suffix, cores, version = vendors.load("ray", "--cluster").get(reference)
+    if (own := metadata.version("boxtrail")) != version:
+        raise InputError(f"the node {socket.gethostname()} has Boxtrail {own}; install {version} there")
+    limit_cores(max(1, cores))
+    log: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    root = logging.getLogger("boxtrail")
+    root.handlers = [QueueHandler(log)]
+    root.setLevel(logging.INFO)
+    return Worker(replace(job, options=job.options | {"model": _stored(content, suffix)})), log
+
+
+def _stored(content: bytes, suffix: str) -> Path:
+    path = cache_folder() / "models" / f"sent-{hashlib.sha256(content).hexdigest()[:24]}{suffix}"
+    if not (path.is_file() and path.read_bytes() == content):
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(content)
+    return path

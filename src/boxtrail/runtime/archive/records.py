@@ -1,0 +1,74 @@
+"""What each result was made from, kept in a hidden folder beside it."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from boxtrail.files import atomic_path
+
+_FOLDER = ".boxtrail"
+_END = 1 << 16  # bytes
+
+
+@dataclass(frozen=True)
+class Record:
+    """It is written when a result is begun, and again when that has its final name."""
+
+    video: str = ""  # its real path
+    video_stamp: str = ""
+    fingerprint: str = ""  # the job's
+    partials: list[str] = field(default_factory=list)  # names, of what unfinished attempts left beside it
+    result_stamp: str | None = None  # once it is finished
+    summary: dict[str, Any] | None = None
+    damage: str | None = None
+
+
+def record_folder(result: Path) -> Path:
+    return result.parent / _FOLDER
+
+
+def is_result(path: Path) -> bool:
+    return os.path.exists(_record_path(path))  # noqa: PTH110 (Path.exists raises on a name that is too long)
+
+
+def is_partial(path: Path) -> bool:
+    return path.stem.endswith(".partial")
+
+
+def read_record(result: Path) -> Record | None:
+    try:
+        return Record(**json.loads(_record_path(result).read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError):  # a power cut can leave it empty
+        return Record()
+
+
+def write_record(result: Path, record: Record) -> None:
+    with atomic_path(_record_path(result)) as temporary:
+        temporary.write_text(json.dumps(asdict(record)))
+
+
+def _record_path(result: Path) -> Path:
+    return record_folder(result) / f"{result.name}.json"
+
+
+def stamp(path: Path) -> str:
+    """It changes with the size, the time of change, or either end. Hashing it all would take days."""
+    digest = hashlib.sha256()
+    if path.is_dir():
+        for member in sorted(filter(Path.is_file, path.iterdir())):
+            if not is_result(member):
+                digest.update(ascii((member.name, stamp(member))).encode())
+        return digest.hexdigest()
+    status = path.stat()
+    digest.update(ascii((status.st_size, status.st_mtime_ns)).encode())
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as file:
+            digest.update(file.read(_END))
+            file.seek(max(0, status.st_size - _END))
+            digest.update(file.read(_END))
+    return digest.hexdigest()

@@ -1,0 +1,114 @@
+"""One video from its file to its results. This machine and a cluster's workers both run this."""
+
+import os
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from boxtrail.errors import BoxtrailError, DamagedSourceError
+from boxtrail.runtime.archive.job import Job, Outcome, Video
+from boxtrail.runtime.archive.records import Record, is_partial, is_result, read_record, stamp, write_record
+from boxtrail.runtime.run import Run, track
+from boxtrail.runtime.series import Series
+from boxtrail.runtime.sinks.outputs import Outputs
+from boxtrail.runtime.sources import open_source
+from boxtrail.runtime.summary import Summary
+
+
+class Worker:
+    """It loads the model at its first readable video, and keeps it."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._series = job, Series(job.names)
+
+    def __call__(self, video: Video) -> Outcome:
+        """It raises only what would fail for every video: a fault in the model or the options."""
+        job = self._job
+        try:
+            source = open_source(video.path, job.options["frame_rate"])
+        except Exception as error:
+            return failed(video, error)
+        outputs = run = None
+        with closing(source):
+            try:
+                run = track({video.name: source}, **job.options, series=self._series)
+                with run:
+                    # An earlier attempt may have been killed just after it had renamed its results.
+                    are_ours = all(is_result(path) for path in video.files.paths if path.exists())
+                    outputs = video.files.checked(job.overwrite or are_ours)
+                    return self._record(video, run, outputs)
+            except Exception as error:  # of any kind, since one file must not end a run of days
+                if self._series.detector is None:
+                    raise
+                outcome = failed(video, error)
+                if run and outputs and outputs.written:
+                    return replace(outcome, outputs=outputs.written, summary=run.summary())
+                return outcome
+
+    def _record(self, video: Video, run: Run, outputs: Outputs) -> Outcome:
+        begun = Record(os.path.realpath(video.path), stamp(video.path), self._job.fingerprint)
+        ledgers = [_Ledger(target, begun) for target in video.files.paths]
+        damage, noted = None, 0
+        try:
+            with closing(outputs.record(run)) as results:
+                for _ in results:
+                    if noted < len(ledgers) and noted < len(written := outputs.written):
+                        noted = len(written)
+                        for ledger in ledgers:
+                            ledger.begin(written)
+        except DamagedSourceError as error:
+            damage = str(error)
+        summary = run.summary()
+        for ledger in ledgers:
+            ledger.finish(outputs.written, summary, damage)
+        return Outcome(video.name, video.path, outputs.written, summary, damage)
+
+
+class _Ledger:
+    """Keeps one result's record true, and clears away what earlier attempts at it left."""
+
+    def __init__(self, target: Path, begun: Record) -> None:
+        self._target, self._real, self._begun = target, target.resolve(), begun
+        earlier = read_record(target) or Record()
+        left = (self._real.with_name(name) for name in earlier.partials)
+        self._left = [path for path in left if is_partial(path) and path.exists()]
+        # A damaged video's results replace no others, but these are of the same damage.
+        is_same_damage = earlier.damage and earlier.video_stamp == begun.video_stamp
+        if is_same_damage and target.exists() and earlier.result_stamp == stamp(target):
+            self._real.unlink()
+
+    def begin(self, written: list[Path]) -> None:
+        write_record(self._target, replace(self._begun, partials=self._partials(self._left + written)))
+
+    def finish(self, written: list[Path], summary: Summary, damage: str | None) -> None:
+        for path in self._left:
+            path.unlink(missing_ok=True)
+        record = replace(self._begun, partials=self._partials(written))
+        if self._real in map(Path.resolve, written):
+            record = replace(record, result_stamp=stamp(self._target), summary=asdict(summary), damage=damage)
+        write_record(self._target, record)
+
+    def _partials(self, paths: list[Path]) -> list[str]:
+        beside = (path for path in paths if path.resolve().parent == self._real.parent)
+        return [path.name for path in beside if is_partial(path)]
+
+
+def earlier_outcome(job: Job, video: Video) -> Outcome | None:
+    """If every result is finished, untouched, and made from this video, model and options."""
+    targets = video.files.paths
+    try:
+        made_from = job.fingerprint, stamp(video.path)
+        for target in targets:
+            record = read_record(target) or Record()
+            if (record.fingerprint, record.video_stamp) != made_from or record.result_stamp != stamp(target):
+                return None
+    except OSError:
+        return None
+    assert record.summary
+    summary = Summary(**record.summary | {"input_shape": tuple(record.summary["input_shape"])})
+    return Outcome(video.name, video.path, targets, summary, record.damage, is_reused=True)
+
+
+def failed(video: Video, error: Exception | str) -> Outcome:
+    reason = str(error) if isinstance(error, BoxtrailError | OSError | str) else repr(error)
+    return Outcome(video.name, video.path, [], None, reason)
