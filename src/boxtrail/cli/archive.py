@@ -1,9 +1,10 @@
 """`boxtrail track` on many videos."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
@@ -51,7 +52,11 @@ def track_all(archive: "Archive", as_json: bool) -> None:
     totals, started = _Totals(), perf_counter()
     sources: dict[str, Outcome] = {}
     try:
-        with closing(iter(archive)) as outcomes, console.progress("Videos", len(archive)) as advance:
+        with (
+            console.progress("Videos", len(archive)) as advance,
+            redirect_stdout(sys.stderr),  # Ray prints its warnings
+            closing(iter(archive)) as outcomes,
+        ):
             for outcome in outcomes:
                 totals.add(outcome)
                 if as_json:
