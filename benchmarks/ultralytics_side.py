@@ -45,6 +45,16 @@ def latency(model, video, shape):
     )
 
 
+def many(model, videos, shape):
+    """The seconds for each video, with the model loaded once and nothing written."""
+    yolo, seconds = YOLO(model, task="detect"), []
+    for video in videos:
+        started = perf_counter()
+        list(yolo.track(video, stream=True, imgsz=shape, tracker="bytetrack.yaml", verbose=False))
+        seconds.append(perf_counter() - started)
+    return seconds
+
+
 if __name__ == "__main__":
-    job = {"export": export, "track": track, "latency": latency}[sys.argv[1]]
+    job = {"export": export, "track": track, "latency": latency, "many": many}[sys.argv[1]]
     print(json.dumps(job(*json.loads(sys.argv[2]))))
