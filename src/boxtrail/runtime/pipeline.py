@@ -55,9 +55,9 @@ class Pipeline(Generic[Item, Output]):
         """Whether the reader ended too: it cannot while the source blocks."""
         threads, self._threads = self._threads, []
         self._stop.set()
-        for worker in threads[1:]:
-            if worker.is_alive():
-                self._jobs.put(None)
+        # Counted first: a worker may take another's wake-up, and end before its own turn here.
+        for _ in range(sum(worker.is_alive() for worker in threads[1:])):
+            self._jobs.put(None)
         self._room.put(None)
         for index, thread in enumerate(threads):
             if thread is not threading.current_thread():  # the garbage collector may call from any thread
