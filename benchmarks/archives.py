@@ -34,7 +34,7 @@ CASES = {
     "576p": (200, (768, 576), 1.5e6, 12, 2),
     "1080p": (200, (1920, 1080), 4e6, 10, 2),
 }
-MANY = 5000
+MANY = 3000
 
 
 def clip(case):
@@ -99,10 +99,13 @@ def speed(work):
 
 def memory(work):
     copies("overhead", work / "many", MANY)
-    archive = boxtrail.track_archive(work / "many", work / "out/{source}.csv", model=WEIGHTS)
-    for done, _ in enumerate(archive, 1):
-        if done in (100, 1000, MANY):
+    archive = partial(boxtrail.track_archive, work / "many", work / "out/{source}.csv", model=WEIGHTS)
+    for done, _ in enumerate(archive(), 1):
+        if done in (100, 1000, 2000, MANY):
             print(f"after {done} videos: {psutil.Process().memory_info().rss / 1e6:.0f} MB")
+    started = perf_counter()
+    reused = sum(outcome.is_reused for outcome in archive(resume=True))
+    print(f"resuming found {reused} done in {perf_counter() - started:.1f} s")
 
 
 if __name__ == "__main__":

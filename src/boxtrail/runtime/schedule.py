@@ -60,6 +60,7 @@ class Schedule:
             self._streams[0].source.close()
         for stream in self._streams:
             stream.end()
+        self.on_end = []  # they refer to the run, which would then wait for the garbage collector
 
 
 def _work(worker: int, item: _Item) -> _Item:

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import av
 import psutil
 import pytest
 import toys
@@ -68,7 +69,7 @@ def test_the_command_skips_bad_videos_and_gives_the_others_what_they_get_alone(c
     assert Path("runs/b.csv").read_text() == Path("alone.csv").read_text()
 
 
-def test_the_model_is_loaded_and_compiled_once_and_nothing_of_a_video_is_kept(toy_model, monkeypatch):
+def test_the_model_is_compiled_once_and_nothing_of_a_video_is_kept(toy_model, monkeypatch, request):
     calls = []
 
     def count(owner, name):
@@ -80,13 +81,17 @@ def test_the_model_is_loaded_and_compiled_once_and_nothing_of_a_video_is_kept(to
     for number in range(30):
         os.link("videos/a.mp4", f"videos/{number}.mp4")
     held = []
+    gc.disable()  # a full collection can be hundreds of videos away
+    request.addfinalizer(gc.enable)
     for index, outcome in enumerate(boxtrail.track_archive("videos", OUT, model=toy_model, max_frames=2)):
         assert not outcome.error
         if index in (2, 31):
-            gc.collect()
-            held.append((sum(type(each) is Stream for each in gc.get_objects()), psutil.Process().num_fds()))
+            heavy = sum(
+                type(each) in (Stream, av.VideoCodecContext, av.VideoFrame) for each in gc.get_objects()
+            )
+            held.append((heavy, psutil.Process().num_fds()))
     assert calls == ["load_model", "open_sessions"]
-    assert held[1] <= held[0]
+    assert held[1][0] <= held[0][0] and held[1][1] <= held[0][1]
 
 
 def test_a_mistake_in_the_options_is_raised_and_not_blamed_on_the_videos(run):

@@ -80,6 +80,8 @@ class VideoSource(Source):
             yield Frame(number, time, VideoPicture(frame, self._orientation))
 
     def close(self) -> None:
+        # These refer back to it, which would keep the decoder's frames until a full garbage collection.
+        self._decoded, self._packets = iter(()), iter(())
         self._container.close()
 
     def _decode(self) -> Iterator[av.VideoFrame]:
