@@ -77,7 +77,7 @@ class _Totals:
 
     def __init__(self) -> None:
         self.videos = Counter(tracked=0, reused=0, failed=0)
-        self.frames = 0
+        self.frames = self.with_tiny_objects = 0
         self.by_class: Counter[str] = Counter()
         self.setup: dict[str, Any] = dict.fromkeys(("engine", "device", "precision", "input_shape"))
 
@@ -87,6 +87,7 @@ class _Totals:
             self.setup = {key: getattr(summary, key) for key in self.setup}
             if not outcome.is_reused:
                 self.frames += summary.frames
+                self.with_tiny_objects += summary.tiny_share > 0.5
                 self.by_class.update(summary.tracks_by_class)
 
 
@@ -108,13 +109,15 @@ def _report(
 ) -> None:
     videos, setup, fps = totals.videos, totals.setup, totals.frames / seconds
     console.say(
-        f"{count} videos: {videos['tracked']} tracked, {videos['reused']} already done, "
-        f"{videos['failed']} failed"
+        f"Videos: {videos['tracked']} tracked, {videos['reused']} already done, "
+        f"{videos['failed']} failed, of {count}"
     )
     if totals.frames:
         height, width = setup["input_shape"]
         detector = f"{setup['engine']} on {setup['device']}, {setup['precision']}, {width}x{height}"
         console.say(f"{totals.frames} frames in {seconds:.2f} s: {fps:.0f} FPS ({detector})")
+    if tiny := totals.with_tiny_objects:
+        console.say(f"In {tiny} of them most objects were tiny for the detector; try a larger --imgsz.")
     if as_json:
         report = {
             "frames": totals.frames,
