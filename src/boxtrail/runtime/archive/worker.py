@@ -105,7 +105,7 @@ def earlier_outcome(job: Job, video: Video) -> Outcome | None:
     except OSError:
         return None
     assert record.summary
-    summary = Summary(**record.summary | {"input_shape": tuple(record.summary["input_shape"])})
+    summary = replace(Summary(**record.summary), input_shape=tuple(record.summary["input_shape"]))
     return Outcome(video.name, video.path, targets, summary, record.damage, is_reused=True)
 
 
