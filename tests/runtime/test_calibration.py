@@ -15,7 +15,8 @@ from boxtrail.boxes import iou_matrix
 from boxtrail.export import int8_cpu
 from boxtrail.export.half import to_fp16
 from boxtrail.runtime import calibration
-from boxtrail.runtime.detector import infer
+from boxtrail.runtime.detector import infer, letterboxed
+from boxtrail.runtime.engine_check import answers
 from boxtrail.runtime.models import resolve_model
 from boxtrail.runtime.pictures import ArrayPicture
 from boxtrail.runtime.sources import open_source
@@ -143,3 +144,16 @@ def test_a_real_model_calibrated_at_night_works_by_day(coco_weights, data, tmp_p
     facts = [{name: value.astype(str) for name, value in layer.get_rt_info().items()} for layer in layers]
     kinds = [fact["runtimePrecision"] for fact in facts if fact["layerType"] in ("Convolution", "Concat")]
     assert len(kinds) - kinds.count("u8") == 3  # the last of each class branch
+
+
+def test_scores_stay_near_fp32_on_this_cpu(coco_weights, data):
+    """Sums that overflow, as 8-bit weights do without VNNI, move them twice as far as is allowed here."""
+    with closing(open_source(data / "clips/PETS09-S2L1/video.mp4")) as source:
+        pictures = [frame.picture for frame in itertools.islice(source.frames(), 0, 48, 4)]
+    detector = Detector(coco_weights, precision="fp32")
+    frames = [letterboxed(picture, detector.letterbox(source.shape)) for picture in pictures]
+    exact, rounded = (
+        np.array([answer.raw[4:].max(axis=0) for answer in answers(engine, frames)])
+        for engine in (detector.engine, calibration.calibrated_engine(detector.engine.model, frames, "PETS"))
+    )
+    assert np.abs(exact - rounded)[exact > 0.1].mean() < 0.04

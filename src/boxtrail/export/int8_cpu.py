@@ -18,7 +18,7 @@ _BOX_CHANNELS, _BOX_LAYERS = 64, 2  # a box branch's output, and its convolution
 _LEAST_HIGH = 8.0
 
 
-def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray]) -> bytes:
+def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], weight_bits: int) -> bytes:
     """Each tensor is quantised once, where it is made, which OpenVINO fuses with the convolution there."""
     model = onnx.load(float_model, format="protobuf")
     del model.graph.output[1:]
@@ -36,7 +36,7 @@ def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray]) -> bytes:
         for position, node in enumerate(graph.node)
         if node.op_type not in ("Conv", "Shape") and not ranges.keys().isdisjoint(node.input)
     }
-    quantise(model, ranges, convolutions | readers, signed=False)
+    quantise(model, ranges, convolutions | readers, signed=False, weight_bits=weight_bits)
     return model.SerializeToString()
 
 

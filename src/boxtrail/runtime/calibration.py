@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
@@ -49,7 +50,8 @@ def calibrated_engine(
     if identity is None:
         frames = list(frames)
         identity = [(pixels.shape, hashlib.sha256(pixels.tobytes()).hexdigest()) for pixels in frames]
-    facts = (_RECIPE, file_identity(model.path), identity, vendors.version("openvino"), processor_name())
+    machine = vendors.version("openvino"), processor_name(), _weight_bits()
+    facts = (_RECIPE, file_identity(model.path), identity, machine)
     path = cache_folder() / "int8" / hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
     if graph := _load(path):
         return Int8Engine(model, graph)
@@ -79,11 +81,17 @@ def file_identity(path: Path) -> tuple[str, int, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _weight_bits() -> int:
+    """An x86 CPU without VNNI adds pairs of products in 16 bits, which 8-bit weights overflow."""
+    features = get_host_cpu_features()
+    return 7 if features.get("sse2") and not (features.get("avxvnni") or features.get("avx512vnni")) else 8
+
+
 def _quantised(model: ModelFile, frames: Sequence[np.ndarray]) -> bytes:
     from boxtrail.export.int8_cpu import to_cpu_int8  # it imports onnx, which is slow
 
     try:
-        return to_cpu_int8(model.path, frames)
+        return to_cpu_int8(model.path, frames, _weight_bits())
     except Exception as error:  # onnx's and OpenVINO's errors share no other base
         lines = str(error).strip().split("\n")
         reason = lines[-1 if isinstance(error, RuntimeError) else 0]  # OpenVINO's begin with a trace
