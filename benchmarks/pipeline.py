@@ -8,7 +8,7 @@ import compileall
 import statistics
 import subprocess
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -49,40 +49,26 @@ def lead(own, other):
     return f"{own:.0f} ({own / other:.2f}x)"
 
 
-@cache
-def fastest_setup(clip):
-    rates = {setup: fps(theirs, clip, setup)() for setup in EXPORTS}
-    print(f"{clip}, one run each:", ", ".join(f"{setup} {rate:.0f}" for setup, rate in rates.items()))
-    return max(rates, key=rates.get)
+def limit(clip):
+    milliseconds = run(sys.executable, HERE / "limit.py", WEIGHTS, VIDEOS[clip], "auto").answer
+    return 1e3 * usable_cores() / sum(milliseconds)
 
 
 def speed(repeats):
-    def limit(clip):
-        return (
-            1e3
-            * usable_cores()
-            / sum(run(sys.executable, HERE / "limit.py", WEIGHTS, VIDEOS[clip], "auto").answer)
-        )
-
-    setups, leads = [*map(fastest_setup, ALL)], []
-    print_header("FPS", "Ultralytics' fastest", "Boxtrail", "limit", "share of it", "in INT8")
-    for clip, setup in zip(ALL, setups, strict=True):
-        sides = fps(theirs, clip, setup), fps(ours, clip), fps(ours, clip, "--precision", "int8")
-        other, own, int8, most = in_turns(repeats, *sides, partial(limit, clip))
-        leads.append((own / other, int8 / other))
+    """Leads are over Ultralytics' fastest set-up. PyTorch and ONNX, which are far behind, run once."""
+    leads = []
+    print_header("FPS", *EXPORTS, "Boxtrail", "limit", "share of it", "Boxtrail in INT8")
+    for clip in ALL:
+        setups = [fps(theirs, clip, setup) for setup in EXPORTS]
+        sides = *setups[2:], fps(ours, clip), fps(ours, clip, "--precision", "int8"), partial(limit, clip)
+        *others, own, int8, most = in_turns(1, *setups[:2]) + in_turns(repeats, *sides)
+        best = max(others)
+        leads.append((own / best, int8 / best))
         print_row(
-            clip,
-            f"{other:.0f}, {setup}",
-            lead(own, other),
-            round(most),
-            f"{own / most:.0%}",
-            lead(int8, other),
+            clip, *map(round, others), lead(own, best), round(most), f"{own / most:.0%}", lead(int8, best)
         )
-    print(
-        "geometric means: {:.2f}x, and {:.2f}x in INT8".format(
-            *map(statistics.geometric_mean, zip(*leads, strict=True))
-        )
-    )
+    means = map(statistics.geometric_mean, zip(*leads, strict=True))
+    print("geometric means: {:.2f}x, and {:.2f}x in INT8".format(*means))
 
 
 def compare(title, clips, repeats, their_side, our_side):
@@ -92,18 +78,9 @@ def compare(title, clips, repeats, their_side, our_side):
         print_row(clip, round(other), lead(own, other))
 
 
-def openvino(repeats):
-    compare("OpenVINO", MAIN, repeats, lambda clip: fps(theirs, clip, "OpenVINO"), partial(fps, ours))
-
-
 def fp32(repeats):
     their_side = partial(fps, theirs, setup="OpenVINO", in_fp32=True)
     compare("FP32", MAIN, repeats, their_side, lambda clip: fps(ours, clip, "--precision", "fp32"))
-
-
-def int8(repeats):
-    their_side = partial(fps, theirs, setup="OpenVINO INT8")
-    compare("INT8", MAIN, repeats, their_side, lambda clip: fps(ours, clip, "--precision", "int8"))
 
 
 def motion(repeats):
@@ -215,7 +192,7 @@ def repeated(video, copies, path):
 
 
 if __name__ == "__main__":
-    timings = speed, openvino, fp32, int8, motion, annotated, unexported, skipping, latency
+    timings = speed, fp32, motion, annotated, unexported, skipping, latency
     parts = {part.__name__: part for part in (*timings, accuracy, start, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))

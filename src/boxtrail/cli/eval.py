@@ -82,8 +82,13 @@ def evaluate(
         raise InputError(f"--min-score must be from 0 to 1, not {min_score}")
     choices = (model, imgsz, engine, precision, tracker)
     detector = {"device": device, "nms": nms, "nms_iou": nms_iou, "classes": classes}
-    following = {"tracker": tracker, "fill_gaps": fill_gaps, "frame_rate": frame_rate}
-    following |= {"detect_every": detect_every != 1, "crop": crop}
+    following = {
+        "tracker": tracker,
+        "fill_gaps": fill_gaps,
+        "frame_rate": frame_rate,
+        "crop": crop,
+        "detect_every": detect_every != 1,
+    }
 
     if data:
         from boxtrail.eval.detection_report import detection_report
