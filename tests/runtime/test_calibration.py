@@ -129,7 +129,7 @@ def test_a_real_model_calibrated_at_night_works_by_day(coco_weights, data, tmp_p
     with closing(open_source(data / "clips/TUD-Stadtmitte/video.mp4")) as source:
         day = source.first.bgr(source.shape)
     detector = Detector(path, precision="int8")
-    detector.calibrate([day // 32])
+    detector.calibrate([day // 64])
     expected, found = Detector(path, precision="fp32")(day), detector(day)
     expected = expected[expected.scores > 0.4]
     overlaps = iou_matrix(expected.xyxy, found.xyxy)
