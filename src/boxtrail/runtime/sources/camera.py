@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 # Seconds from one attempt to the next. An attempt is cheap, but cameras lock accounts after wrong passwords.
 _FIRST_RETRY, _SLOWEST_RETRY, _RETRY_AFTER_REFUSAL = 0.125, 1.0, 30.0
+_FRESH_START = 1.0  # seconds, at most, that go to skipping old frames
 _LEAST_STEP = 1e-3
 _CATCHING_UP = 5.0  # seconds over which a camera's clock is drawn back to ours
 
@@ -39,8 +40,9 @@ class Camera(Source):
         return self.state != "connecting" or next(self._received, None) is not None
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
-        # What came while the model was loading is from before the run.
-        fresh = itertools.dropwhile(lambda item: item[0].is_behind, self._received)
+        # What came while the model was loading is from before the run. A slow decoder never catches up.
+        limit = perf_counter() + _FRESH_START
+        fresh = itertools.dropwhile(lambda item: item[0].is_behind and perf_counter() < limit, self._received)
         timeline, number, known = None, 0, None
         for connection, received, picture in fresh:
             skipped = received.skipped if number else 0

@@ -105,7 +105,8 @@ class Connection:
             packet, arrival, lost = taken
             assert self._stream
             skipped += lost
-            waited, last_arrival = waited + arrival - (last_arrival or arrival), arrival
+            waited += arrival - last_arrival if last_arrival and not lost else 0  # a skip is our own delay
+            last_arrival = arrival
             if waited > max(_KEYFRAME_WAIT, 2 * self.longest_lag):
                 self.end("it sends nothing that can be decoded")
                 return
