@@ -248,3 +248,48 @@ def test_an_hls_playlist_that_stops_is_not_played_again(toy_model, tmp_path, mon
             shown = [index_shown(result.image) for result in results]
             publish(4)
     assert shown == sorted(set(shown))
+
+
+def test_a_decoder_that_is_behind_from_the_start_still_gives_frames(server, clip, toy_model, monkeypatch):
+    received = connection.Received
+    monkeypatch.setattr(connection, "Received", lambda *fields: time.sleep(0.15) or received(*fields))
+    with Publisher(server.url(), clip), followed(boxtrail.track(server.url(), toy_model)) as results:
+        wait_for_more(results, 3)
+
+
+def test_a_long_wait_for_the_model_is_no_fault_of_the_camera(toy_model, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "_KEYFRAME_WAIT", 0)
+    with http_server(Mjpeg) as url, boxtrail.track({"cam": url}, toy_model, max_frames=1) as run:
+        opened = run.streams["cam"].source._connection
+        wait_until(lambda: opened._skipped > 35)
+        assert len(list(run)) == 1
+    assert "decoded" not in caplog.text
+
+
+def test_an_hls_connection_is_renewed_and_loses_nothing(toy_model, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "STALL", 60.0)
+    monkeypatch.setitem(connection._OPTIONS, "m3u8_hold_counters", "1000")
+    monkeypatch.setattr(connection, "_HLS_PACKETS", 40)
+    settings = {"hls_time": "2", "hls_list_size": "0", "hls_segment_type": "fmp4"}
+    coding = {"g": "50", "sc_threshold": "0", "bf": "2"}
+    playlist = toys.write_video(tmp_path / "all.m3u8", numbered_scenes(150), "libx264", coding, settings)
+    lines = playlist.read_text().splitlines(keepends=True)
+
+    def publish(segments):
+        (draft := tmp_path / "draft").write_text("".join(lines[: 5 + 2 * segments]))
+        draft.replace(tmp_path / "live.m3u8")
+
+    publish(1)
+    with http_server(partial(Quiet, directory=tmp_path)) as url:
+        run = boxtrail.track({"cam": f"{url}/live.m3u8"}, toy_model)
+        first = run.streams["cam"].source._connection
+        with followed(run) as results:
+            wait_until(lambda: results and results[-1].frame > 45)
+            publish(2)
+            wait_until(lambda: results[-1].frame > 95)
+            assert run.streams["cam"].source._connection is not first
+            assert (run.status("cam").reconnects, caplog.text) == (0, "")
+            shown = results.copy()
+            publish(3)
+    steps = assert_frames_follow_the_clip(shown)
+    assert np.diff([result.time for result in shown]) / steps == pytest.approx(0.04, rel=0.5)

@@ -43,14 +43,16 @@ class Camera(Source):
         # What came while the model was loading is from before the run. A slow decoder never catches up.
         limit = perf_counter() + _FRESH_START
         fresh = itertools.dropwhile(lambda item: item[0].is_behind and perf_counter() < limit, self._received)
-        timeline, number, known = None, 0, None
+        timeline, number = None, 0
+        known: Connection | None = None
         for connection, received, picture in fresh:
             skipped = received.skipped if number else 0
             number += 1 + skipped
             timeline = timeline or Timeline(received.arrival)
             if connection is not known:
+                if not (known and known.is_spent):
+                    timeline.restart()
                 known = connection
-                timeline.restart()
                 heap.give_back()  # what the last connection used
             time = timeline.time(received.stamp, received.arrival, connection.longest_lag)
             moment = timeline.origin + time if connection.is_segmented else received.arrival
@@ -88,6 +90,8 @@ class Camera(Source):
                     yield connection, received, picture
                 if self._stopped.is_set():
                     return
+                if connection.is_spent:
+                    continue
                 self._note_fault(connection, is_news=connection.fault != last_fault)
             last_fault, lasted = connection.fault, perf_counter() - started
             retry = _FIRST_RETRY if lasted > 2 * _SLOWEST_RETRY else min(2 * retry, _SLOWEST_RETRY)
@@ -100,7 +104,7 @@ class Camera(Source):
         if self.state == "connecting":
             self.first = picture
             self.frame_rate, self.pixel_aspect = connection.timing()
-        else:
+        elif self.is_down:
             self.reconnects += 1
         if self.is_down:
             kept = "" if picture.shape == self.shape else "; boxes stay in {1}x{0}".format(*self.shape)

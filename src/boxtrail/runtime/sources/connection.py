@@ -25,6 +25,8 @@ _PAUSE = 0.25  # between two packets, which ends a segment
 _CLOSING_PATIENCE = 0.2
 
 _MOST_PACKETS = 4000  # a bound for a stream without keyframes
+# FFmpeg indexes every frame of HLS in MP4, which is 100 MB a day. So a connection is renewed after this many.
+_HLS_PACKETS = 500_000
 _ONE_THREAD_PIXELS = 2560 * 1440  # each further decoding thread holds a frame back
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up 25 FPS for these
 # FFmpeg passes over the options that a format does not have.
@@ -71,6 +73,7 @@ class Connection:
         self._address, self._segments = address, segments
         self.fault: str | None = None  # why it ended. Never FFmpeg's whole message, which holds the URL.
         self.is_refused = self.is_segmented = False
+        self.is_spent = False  # it ended only so that a new one carries on
         self._stream: av.VideoStream | None = None
         self._is_timed = True
         self._packets: deque[tuple[av.Packet, float]] = deque()
@@ -195,7 +198,7 @@ class Connection:
         with self._changed:
             self._stream = stream
             self._changed.notify()
-        is_repeating = True
+        is_repeating, count = True, 0
         while not self.fault:
             try:
                 for packet in container.demux(stream):
@@ -207,12 +210,22 @@ class Connection:
                         stamp = float(packet.dts * packet.time_base)
                         if is_repeating := is_repeating and self._segments.repeats(stamp):
                             continue
+                        if (count := count + 1) > _HLS_PACKETS and packet.is_keyframe and not self._packets:
+                            return self._hand_over(packet, arrival)
                         self._segments.add(stamp, arrival)
                     self._queue(packet, arrival)
                 self.end("it closed the stream")
             except BlockingIOError:  # how a webcam on macOS says that the next frame is not there yet
                 self._released.wait(0.002)
         return None
+
+    def _hand_over(self, keyframe: av.Packet, arrival: float) -> None:
+        """That keyframe is in the newest segment, where the next connection starts."""
+        last = av.Packet()  # an empty one draws out the frames that the decoder holds
+        last.time_base = keyframe.time_base
+        self._queue(last, arrival)
+        self.is_spent = True
+        self.end("it was renewed")
 
     def _queue(self, packet: av.Packet, arrival: float) -> None:
         with self._changed:
