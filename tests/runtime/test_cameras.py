@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -68,11 +69,13 @@ def wait_for_more(results, count=8):
 
 
 @contextmanager
-def http_server(handler):
+def http_server(handler, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as served:
+        if tls:
+            served.socket = tls.wrap_socket(served.socket, server_side=True)
         threading.Thread(target=served.serve_forever, args=[0.02]).start()
         try:
-            yield f"http://127.0.0.1:{served.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{served.server_port}"
         finally:
             served.shutdown()
 
@@ -210,7 +213,7 @@ class Mjpeg(Quiet):
         self.send_response(200)
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         self.end_headers()
-        with suppress(ConnectionError):
+        with suppress(OSError):
             for image in itertools.cycle(numbered_scenes(250)):
                 jpeg = cv2.imencode(".jpg", image)[1].tobytes()
                 head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
@@ -293,3 +296,22 @@ def test_an_hls_connection_is_renewed_and_loses_nothing(toy_model, tmp_path, mon
             publish(3)
     steps = assert_frames_follow_the_clip(shown)
     assert np.diff([result.time for result in shown]) / steps == pytest.approx(0.04, rel=0.5)
+
+
+def test_a_certificate_is_checked_against_those_that_the_user_trusts(
+    toy_model, tmp_path, monkeypatch, unavailable
+):
+    if not shutil.which("openssl"):
+        unavailable("needs openssl on PATH")
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cam.pem -subj /CN=cam"
+    command = ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cam.pem", tmp_path / "key.pem")
+    with http_server(Mjpeg, tls) as url:
+        with pytest.raises(boxtrail.InputError, match="SSL_CERT_FILE"):
+            boxtrail.track(url, toy_model)
+        with pytest.raises(boxtrail.InputError, match="certificate"):
+            boxtrail.track(f"{url}/live.m3u8", toy_model)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cam.pem"))
+        assert len(list(boxtrail.track(url, toy_model, max_frames=2))) == 2

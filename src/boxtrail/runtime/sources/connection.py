@@ -12,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from boxtrail import defaults
+from boxtrail.runtime.sources import tls
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 
@@ -164,7 +165,8 @@ class Connection:
             except (av.ExitError, TimeoutError):
                 self.end("it does not answer")
             except (av.FFmpegError, OSError) as error:
-                self.end(str(error.strerror).lower())
+                distrust = None if container else tls.opening_fault(self._address, error)
+                self.end(distrust or str(error.strerror).lower())
             except Exception as error:
                 self.end(f"it cannot be read ({type(error).__name__})")
             self._released.wait()  # the packets that are left refer to the container
@@ -176,6 +178,7 @@ class Connection:
         scheme = self._address.scheme
         # Probing delays the first frame. RTSP describes its streams, while the others must show them.
         options = {**_OPTIONS, "analyzeduration": "100000" if scheme.startswith("rtsp") else "1000000"}
+        options |= tls.options()
         read_timeout = STALL + 1
         if scheme.startswith("http"):  # HLS waits for a segment inside one read
             options["rw_timeout"], read_timeout = str(round(1e6 * OPEN_TIMEOUT)), 4 * _LONGEST_SEGMENT
