@@ -24,6 +24,7 @@ from boxtrail.runtime.sources.naming import name_sources
         ("rtsp://[::1]:554", "rtsp://[::1]:554"),
         ("rtsp://me:${SECRET}@${HOST}/live", "rtsp://me:a%2F%2540%40@cam:554/live"),
         ("${WHOLE}", "rtmp://cam/app/key"),
+        ("${WHOLE}/2?via=${HOST}", "rtmp://cam/app/key/2?via=cam:554"),
     ],
 )
 def test_urls_as_people_type_them(monkeypatch, typed, opened):

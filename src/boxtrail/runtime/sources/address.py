@@ -47,10 +47,10 @@ def _direct_show_name(number: int) -> str:
 def parse_address(text: str) -> Address | None:
     """None if `text` is no camera. `${NAME}` in a URL, or in place of one, is read from the environment."""
     text = text.strip()
-    if _VARIABLE.fullmatch(text):
-        variable, text = text, _expand(text).strip()
+    if opening := _VARIABLE.match(text):
+        text = _variable(opening[1]).strip() + text[opening.end() :]
         if not _URL.fullmatch(text):
-            raise InputError(f"{variable} does not hold a URL")
+            raise InputError(f"{opening[0]} does not hold a URL")
     if url := _URL.fullmatch(text):
         return _parse_url(url[1].lower(), url[2])
     if text.startswith(_DEVICE_PREFIXES):
