@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 import time
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -185,3 +186,55 @@ def test_a_live_output_has_its_final_name_at_once_and_spares_an_old_one(toy_mode
 def test_other_commands_do_not_repeat_a_url():
     with pytest.raises(boxtrail.InputError, match=r"not a URL$"):
         open_source("rtsp://me:secret@127.0.0.1/live")
+
+
+def test_frames_that_the_detector_skips_push_no_others_out(toy_model, monkeypatch):
+    is_read, is_asked = threading.Event(), threading.Event()
+
+    class Prompt(Scripted):
+        def frames(self, start=0.0):
+            for frame in super().frames():
+                yield replace(frame, stale_at=0)
+                is_asked.wait(60)
+            is_read.set()
+
+    run = boxtrail.track(Prompt(np.arange(11) / 25), toy_model, detect_every=10)
+    decode = Detector.decode
+    monkeypatch.setattr(
+        Detector, "decode", lambda *given: is_asked.set() or (is_read.wait(60) and decode(*given))
+    )
+    assert [result.frame for result in run] == [*range(1, 12)]
+
+
+def test_a_camera_that_the_model_cannot_be_set_up_for_does_not_stop_the_others(
+    toy_video, toy_model, monkeypatch
+):
+    late, for_source = Scripted([0]), Detector.for_source
+    late.state = "connecting"
+
+    def fail_for_one(detector, source, letterbox):
+        if source is late:
+            raise boxtrail.BoxtrailError("int8 disagrees")
+        return for_source(detector, source, letterbox)
+
+    monkeypatch.setattr(Detector, "for_source", fail_for_one)
+    frames = []
+    with pytest.raises(boxtrail.BoxtrailError, match="disagrees"):
+        frames.extend(boxtrail.track({"late": late, "file": toy_video}, toy_model))
+    assert len(frames) == 50
+
+
+def test_a_shared_file_rolls_over_by_the_clock(toy_model, tmp_path):
+    class Late(Scripted):
+        """It connects when the other has died, after an hour."""
+
+        def frames(self, start=0.0):
+            wait_until(lambda: run.status("early").state == "ended")
+            return (replace(frame, clock=frame.clock + 3600) for frame in super().frames())
+
+    run = boxtrail.track({"early": Scripted([0, 3599]), "late": Late([1, 61])}, toy_model)
+    sources = dict.fromkeys(run.streams, True)
+    outputs = Outputs([tmp_path / "{source}.txt"], objects=tmp_path / "all.csv", sources=sources, segment=60)
+    list(outputs.record(run))
+    starts = ["080000", "085959", "090001", "090101"]
+    assert sorted(path.stem for path in tmp_path.glob("all*")) == [f"all-20270115T{at}Z" for at in starts]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from time import perf_counter
 
 from boxtrail.runtime.sources import Frame
-from boxtrail.runtime.stream import Bounds, Job, Stream
+from boxtrail.runtime.stream import Job, Stream, Tracking
 
 _FRAMES_WAITING = 3  # for each source
 _TICK = 0.1  # seconds
@@ -18,8 +18,12 @@ _CATCHING_UP = 0.95  # a burst is spread over this share of its own duration, so
 class _Feed:
     """A file waits for room. A live frame waits only until it is due, and then pushes the oldest out."""
 
-    def __init__(self, stream: Stream, lock: "threading.RLock", arrived: threading.Condition) -> None:
+    def __init__(
+        self, stream: Stream, detect_every: int, lock: "threading.RLock", arrived: threading.Condition
+    ) -> None:
         self.stream = stream
+        # The frames that the detector will skip cost it nothing, so they must not push others out.
+        self._capacity = _FRAMES_WAITING + (detect_every - 1) * stream.source.is_live
         self.frames: deque[Frame] = deque()
         self.taken = 0
         self.is_over = False
@@ -55,7 +59,7 @@ class _Feed:
     def _put(self, frame: Frame, patience: float | None) -> bool:
         frames = self.frames
         with self.room:
-            if not self.room.wait_for(lambda: len(frames) < _FRAMES_WAITING, patience):
+            if not self.room.wait_for(lambda: len(frames) < self._capacity, patience):
                 oldest = frames.popleft()
                 frames[0].dropped += 1 + oldest.dropped
             if not self.is_over:
@@ -70,13 +74,13 @@ class Feeds:
     Files alone keep strictly to their turns, so that their results always come in the same order.
     """
 
-    def __init__(self, streams: Sequence[Stream], bounds: Bounds) -> None:
+    def __init__(self, streams: Sequence[Stream], tracking: Tracking) -> None:
         lock = threading.RLock()  # the garbage collector may close the run on a thread that holds it
         self._arrived = threading.Condition(lock)
-        self._feeds = [_Feed(stream, lock, self._arrived) for stream in streams]
+        self._feeds = [_Feed(stream, tracking.detect_every, lock, self._arrived) for stream in streams]
         self._turns = deque(self._feeds)
         self._is_strict = not any(stream.source.is_live for stream in streams)
-        self._bounds = bounds
+        self._bounds = tracking.bounds
         self._started = math.inf
 
     def start(self) -> None:

@@ -17,7 +17,7 @@ _Item = Job | Stream | None
 
 class Schedule:
     def __init__(self, streams: Sequence[Stream], tracking: Tracking) -> None:
-        worker_count, bounds = tracking.finders.count, tracking.bounds
+        worker_count = tracking.finders.count
         self._streams = streams
         self.on_end: list[
             Callable[[Stream], None]
@@ -28,7 +28,7 @@ class Schedule:
             # A live frame is chosen as late as possible, when a worker is about to be free.
             depth = 1 if len(streams) == 1 else 2 * worker_count
         # A lone file needs no thread but the pipeline's reader.
-        self._feeds = Feeds(streams, bounds) if len(streams) > 1 or first.source.is_live else None
+        self._feeds = Feeds(streams, tracking) if len(streams) > 1 or first.source.is_live else None
         items: Iterator[_Item] = (
             self._feeds.items() if self._feeds else itertools.chain(map(first.job, first.frames()), [first])
         )

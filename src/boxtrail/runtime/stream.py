@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from boxtrail.boxes import Detections, Tracks
-from boxtrail.errors import InputError
+from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.runtime.counting import Counting
 from boxtrail.runtime.finders import Finders, Found, Worker
 from boxtrail.runtime.result import Result
@@ -94,7 +94,7 @@ class Stream:
         self.name, self.source = name, source
         self.tally = Tally()
         self.counting: Counting | None = None
-        self.refusal: InputError | None = None
+        self.refusal: BoxtrailError | None = None
         self._tracking, self.plan = tracking, plan
         self._workers: list[Worker] = []
         self._fillers: list[Any] = [Carrier(waits=not source.is_live)] if tracking.detect_every > 1 else []
@@ -125,7 +125,7 @@ class Stream:
             if not self.source.connect():
                 return
             self.prepare()
-        except InputError as error:  # one of several cameras, and the others carry on
+        except BoxtrailError as error:  # one of several cameras, and the others carry on
             logger.error("%s", error)
             self.refusal = error
             return

@@ -56,8 +56,11 @@ class OutputFile:
 
     def write(self, result: Result) -> None:
         with reporting_write_errors(self.target):
-            if result.time >= self._ends_at:
-                self._begin(result)
+            # Each source's time counts from its own first frame, so those that share a file go by the clock.
+            is_by_clock = self.is_live and len(self.sources) > 1
+            moment = (result.clock or time.time()) if is_by_clock else result.time
+            if moment >= self._ends_at:
+                self._begin(result, moment)
             assert self._sink
             self._sink.write(result)
 
@@ -80,10 +83,10 @@ class OutputFile:
                 raise BoxtrailError(f"{self.target} appeared during the run, so it was not replaced")
             self.written[-1] = self.written[-1].replace(self.target)
 
-    def _begin(self, result: Result) -> None:
+    def _begin(self, result: Result, moment: float) -> None:
         if self._sink is None:
-            self._first_time = result.time
-        passed = (result.time - self._first_time + 2 * TIME_SLACK) // self._seconds
+            self._first_time = moment
+        passed = (moment - self._first_time + 2 * TIME_SLACK) // self._seconds
         self._ends_at = self._first_time + (passed + 1) * self._seconds - TIME_SLACK
         if self._target == STANDARD_OUTPUT:
             self._sink = self._text_sink(open(sys.stdout.fileno(), "wb", buffering=0, closefd=False))  # noqa: SIM115
