@@ -55,6 +55,8 @@ def test_any_password_is_understood_or_refused_and_never_shown(password):
         "rtsp//cam/hunter2",
         "me:hunter2@cam/live",
         "cam/video?pwd=hunter2",
+        "cam:7447/hunter2",
+        "127.0.0.1/live/hunter2",
         "rtsp://me:hunter2",
         "rtsp://me:x@hunter2/y@cam/live",
         "rtsp://me:hunter2@${NOT_SET_ANYWHERE}/live",

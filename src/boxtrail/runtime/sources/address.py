@@ -15,6 +15,8 @@ SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _URL = re.compile(r"([A-Za-z][\w+-]+)://(.*)", re.DOTALL)
 _HOST = re.compile(r"(?P<name>[\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
+_URL_LIKE = re.compile(r"\w\w:[/\\]|:.*@|\?.*=|(rtsp|rtmp|http)s?\W*/", re.IGNORECASE)
+_BARE_HOST = re.compile(r"([\w.-]+:\d+|\d+(\.\d+){3})/")
 _DEVICE_PREFIXES = ("/dev/video", "/dev/v4l/", "@device_")  # the last is DirectShow's
 
 
@@ -108,4 +110,4 @@ def _variable(name: str) -> str:
 
 def may_be_url(text: str) -> bool:
     """Whether text that names no file may be a mistyped URL, with a password that must not be repeated."""
-    return bool(re.search(r"\w\w:[/\\]|:.*@|\?.*=|(rtsp|rtmp|http)s?\W*/", text, re.IGNORECASE))
+    return bool(_URL_LIKE.search(text) or _BARE_HOST.match(text))
