@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -238,3 +240,15 @@ def test_a_shared_file_rolls_over_by_the_clock(toy_model, tmp_path):
     list(outputs.record(run))
     starts = ["080000", "085959", "090001", "090101"]
     assert sorted(path.stem for path in tmp_path.glob("all*")) == [f"all-20270115T{at}Z" for at in starts]
+
+
+def test_stopping_does_not_wait_for_the_kernels_to_compile(toy_video, toy_model, tmp_path):
+    program = """
+import os, signal, threading
+from boxtrail import cli
+from boxtrail.runtime import run
+run.Tracker = lambda settings: (os.kill(os.getpid(), signal.SIGTERM), threading.Event().wait())
+cli.main()
+"""
+    command = [sys.executable, "-c", program, "track", toy_video, "--model", toy_model]
+    assert subprocess.run(command, cwd=tmp_path, timeout=120).returncode == 130

@@ -3,9 +3,12 @@
 import atexit
 import gc
 import logging
+import os
 import signal
 import sys
+import threading
 import warnings
+from contextlib import suppress
 
 import typer
 
@@ -51,4 +54,17 @@ def main() -> None:
         console.say(f"error: {error}")
         sys.exit(BoxtrailError.exit_code)
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        _leave_interrupted()
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:  # Typer's answer to Ctrl-C
+            _leave_interrupted()
+        raise
+
+
+def _leave_interrupted() -> None:
+    """The outputs are closed by now. Python would wait for a thread that is compiling, or crash under it."""
+    if any(thread.name == "boxtrail" for thread in threading.enumerate()):
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(INTERRUPTED)
+    sys.exit(INTERRUPTED)

@@ -1,8 +1,8 @@
 """`boxtrail.track`: the results of one source or several, one frame at a time."""
 
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
@@ -113,12 +113,13 @@ def track(
         tracking = Tracking(finders, settings, bounds, min_score, fill_gaps, int(detect_every))
         streams = [Stream(name, opened, tracking, plans[name]) for name, opened in sources.items()]
         # The engine compiles without the GIL, so the kernels load meanwhile, and before any camera answers.
-        with ThreadPoolExecutor(1, "boxtrail") as loader:
-            loading = loader.submit(Tracker, settings)
-            for stream in streams:
-                if stream.source.state == "live":
-                    stream.prepare()
-        loading.result()
+        # Ctrl-C does not wait for that: their first compilation is long.
+        loader = threading.Thread(target=Tracker, args=[settings], name="boxtrail")
+        loader.start()
+        for stream in streams:
+            if stream.source.state == "live":
+                stream.prepare()
+        loader.join()
         run = Run(streams, tracking)
         on_failure.pop_all()
     return run
