@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -188,3 +189,11 @@ def test_times(text, seconds):
 def test_what_is_not_a_time(text):
     with pytest.raises(InputError, match="--start"):
         parse_seconds("--start", text)
+
+
+def test_a_warm_start_does_not_import_onnx(cli, toy_video, toy_model):
+    words = ["track", toy_video, "--model", toy_model, "--max-frames", "1"]
+    cli(*words)
+    done = cli(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "openvino" in " ".join(imported) and "onnx" not in imported

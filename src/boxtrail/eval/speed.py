@@ -13,7 +13,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import onnx
 
 from boxtrail.errors import DamagedSourceError
 from boxtrail.eval.hardware import peak_memory_mb
@@ -200,6 +199,8 @@ def _percentiles(name: str, seconds: list[float]) -> dict[str, float]:
 
 
 def _count_parameters(model: ModelFile) -> int | None:
+    import onnx  # not above, where it would count towards the start-up time and the peak memory
+
     if model.plan is not None:  # a TensorRT plan does not tell
         return None
     graph = onnx.load(model.path, format="protobuf", load_external_data=False).graph

@@ -9,8 +9,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-import onnx
-
 from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.runtime.models import load_model, model_path
@@ -106,6 +104,8 @@ class Job:
 
 def portable_model(model: str | Path) -> tuple[bytes, str]:
     """The content and suffix of one file that runs without torch, and needs no other file."""
+    import onnx  # slow, and every `boxtrail track` imports this module
+
     if is_plan(path := model_path(model)):
         return path.read_bytes(), path.suffix
     return onnx.load(load_model(model).path, format="protobuf").SerializeToString(), ".onnx"
