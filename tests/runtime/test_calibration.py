@@ -1,6 +1,8 @@
+import gc
 import itertools
 import logging
 import os
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -10,10 +12,11 @@ import toys
 from onnx import helper, numpy_helper
 from toys import BLUE, RED, scene
 
-from boxtrail import BoxtrailError, Detector, InputError, track
+from boxtrail import BoxtrailError, Detector, InputError, track, track_archive
 from boxtrail.boxes import iou_matrix
 from boxtrail.export import int8_cpu
 from boxtrail.export.half import to_fp16
+from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime import calibration
 from boxtrail.runtime.detector import infer
 from boxtrail.runtime.models import resolve_model
@@ -67,6 +70,21 @@ def test_each_of_several_sources_has_its_own_calibration(model, calibrations):
         assert [len(result.detections) for result in run] == [2, 2]
     assert run.summary().precision == "int8"
     assert [frames[0].max() for frames in calibrations] == [255, 127]
+
+
+def test_an_archive_gives_each_video_what_it_gets_alone_and_keeps_no_calibration(
+    model, calibrations, tmp_path
+):
+    videos = [toys.write_video(tmp_path / f"{divisor}.mp4", [BUSY // divisor] * 2) for divisor in (1, 2, 3)]
+    recordings, engines = tmp_path / "{source}.jsonl", []
+    options = {"model": model, "precision": "int8", "save_detections": recordings}
+    for _ in track_archive(videos, tmp_path / "{source}.csv", **options):
+        gc.collect()
+        engines.append(sum(type(each) is calibration.Int8Engine for each in gc.get_objects()))
+    assert len(calibrations) == 3 and engines[-1] <= engines[0]
+    shutil.rmtree(tmp_path / "cache/int8")
+    alone = np.concatenate(scores(videos[1], model))
+    np.testing.assert_array_equal(np.float32(read_boxes(tmp_path / "2.jsonl").scores), alone)
 
 
 def test_an_iterator_that_starts_black_loses_no_frame_and_no_object(model, calibrations):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from boxtrail.runtime.calibration import Int8Engine
 from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.finders import Finders
 
@@ -14,3 +15,8 @@ class Series:
     names: Collection[str]  # of all their sources
     detector: Detector | None = None
     finders: Finders | None = None
+
+    def forget_calibration(self) -> None:
+        """Call it after each run. In INT8 a source has its own compiled model, which no other can use."""
+        if self.detector and isinstance(self.detector.engine, Int8Engine):
+            self.finders = None

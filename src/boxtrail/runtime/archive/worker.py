@@ -44,6 +44,8 @@ class Worker:
                 if run and outputs and outputs.written:
                     return replace(outcome, outputs=outputs.written, summary=run.summary())
                 return outcome
+            finally:
+                self._series.forget_calibration()
 
     def _record(self, video: Video, run: Run, outputs: Outputs) -> Outcome:
         begun = Record(os.path.realpath(video.path), stamp(video.path), self._job.fingerprint)
