@@ -144,6 +144,37 @@ def test_resume_replaces_nothing_that_is_not_its_own(run):
     assert not run(resume=True, overwrite=True)["c"].error
 
 
+def test_resume_keeps_a_result_that_was_edited_unless_told_to_overwrite(run, redone, caplog):
+    run()
+    made = Path("runs/a.csv").read_text()
+    for text, overwrite in (("mine", False), ("mine too", False), ("not wanted", True)):
+        Path("runs/a.csv").write_text(text)
+        assert redone(overwrite=overwrite) == ["a"]
+    kept = {name: Path("runs", name).read_text() for name in results()}
+    assert kept == {"a.csv": made, "b.csv": made, "a.csv.bak": "mine", "a.csv-2.bak": "mine too"}
+    assert "kept as a.csv.bak" in caplog.text
+
+
+def test_resume_keeps_the_results_of_a_deleted_video_of_the_same_name(run, redone):
+    run()
+    monday = Path("runs/a.csv").read_text()
+    shutil.rmtree("videos")
+    Path("tuesday").mkdir()
+    toys.write_video("tuesday/a.mp4", toys.numbered_scenes(9))
+    assert redone(videos="tuesday") == ["a"]
+    assert Path("runs/a.csv.bak").read_text() == monday != Path("runs/a.csv").read_text()
+
+
+def test_after_a_failed_attempt_the_old_result_is_still_ours_and_still_old(run, redone, monkeypatch):
+    run()
+    with monkeypatch.context() as patch:
+        patch.setattr(Stream, "flush", lambda stream: 1 / 0)
+        assert run(resume=True, classes="red")["a"].error
+    assert results() == ["a.csv", "a.partial.csv", "b.csv", "b.partial.csv"]
+    assert redone(classes="red") == ["a", "b"]
+    assert results() == ["a.csv", "b.csv"] and "blue" not in Path("runs/a.csv").read_text()
+
+
 def test_an_archive_that_was_moved_with_its_results_is_still_done(run, redone):
     run()
     Path("videos").rename("moved")

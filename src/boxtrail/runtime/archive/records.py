@@ -21,8 +21,8 @@ class Record:
     video_stamp: str = ""
     fingerprint: str = ""  # the job's
     partials: list[str] = field(default_factory=list)  # names, of what unfinished attempts left beside it
-    result_stamp: str | None = None  # once it is finished
-    summary: dict[str, Any] | None = None
+    result_stamp: str | None = None  # of the file under the final name, which may be an earlier run's
+    summary: dict[str, Any] | None = None  # once it is finished
     damage: str | None = None
 
 

@@ -1,18 +1,22 @@
 """One video from its file to its results. This machine and a cluster's workers both run this."""
 
+import logging
 import os
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from boxtrail.errors import BoxtrailError, DamagedSourceError
+from boxtrail.files import reporting_write_errors
 from boxtrail.runtime.archive.job import Job, Outcome, Video
 from boxtrail.runtime.archive.records import Record, is_partial, is_result, read_record, stamp, write_record
 from boxtrail.runtime.run import Run, track
 from boxtrail.runtime.series import Series
-from boxtrail.runtime.sinks.outputs import Outputs
+from boxtrail.runtime.sinks.outputs import Outputs, numbered
 from boxtrail.runtime.sources import open_source
 from boxtrail.runtime.summary import Summary
+
+logger = logging.getLogger(__name__)
 
 
 class Worker:
@@ -33,9 +37,9 @@ class Worker:
             try:
                 run = track({video.name: source}, **job.options, series=self._series)
                 with run:
-                    # An earlier attempt may have been killed just after it had renamed its results.
-                    are_ours = all(is_result(path) for path in video.files.paths if path.exists())
-                    outputs = video.files.checked(job.overwrite or are_ours)
+                    # A file that has a record is for its ledger to judge.
+                    have_records = all(is_result(path) for path in video.files.paths if path.exists())
+                    outputs = video.files.checked(job.overwrite or have_records)
                     return self._record(video, run, outputs)
             except Exception as error:  # of any kind, since one file must not end a run of days
                 if self._series.detector is None:
@@ -49,7 +53,7 @@ class Worker:
 
     def _record(self, video: Video, run: Run, outputs: Outputs) -> Outcome:
         begun = Record(os.path.realpath(video.path), stamp(video.path), self._job.fingerprint)
-        ledgers = [_Ledger(target, begun) for target in video.files.paths]
+        ledgers = [_Ledger(target, begun, self._job.overwrite) for target in video.files.paths]
         damage, noted = None, 0
         try:
             with closing(outputs.record(run)) as results:
@@ -69,15 +73,30 @@ class Worker:
 class _Ledger:
     """Keeps one result's record true, and clears away what earlier attempts at it left."""
 
-    def __init__(self, target: Path, begun: Record) -> None:
+    def __init__(self, target: Path, begun: Record, overwrite: bool) -> None:
         self._target, self._real, self._begun = target, target.resolve(), begun
         earlier = read_record(target) or Record()
-        left = (self._real.with_name(name) for name in earlier.partials)
+        is_unchanged = earlier.video_stamp == begun.video_stamp
+        is_same_video = is_unchanged or earlier.video == begun.video
+        left = (self._real.with_name(name) for name in earlier.partials if is_same_video)
         self._left = [path for path in left if is_partial(path) and path.exists()]
-        # A damaged video's results replace no others, but these are of the same damage.
-        is_same_damage = earlier.damage and earlier.video_stamp == begun.video_stamp
-        if is_same_damage and target.exists() and earlier.result_stamp == stamp(target):
+        if not target.exists():
+            return
+        if not (is_same_video and earlier.result_stamp == stamp(target)):
+            if not overwrite:
+                self._set_aside("has changed since it was written" if is_same_video else "is another video's")
+        elif earlier.damage and is_unchanged:
+            # A damaged video's results replace no others, but these are of the same damage.
             self._real.unlink()
+        else:
+            self._begun = replace(begun, result_stamp=earlier.result_stamp)
+
+    def _set_aside(self, reason: str) -> None:
+        """It may hold the user's corrections, or be all that is left of a video."""
+        spare = next(path for path in numbered(self._real, ".bak") if not os.path.lexists(path))
+        with reporting_write_errors(spare):
+            self._real.rename(spare)
+        logger.warning("%s %s, so it is kept as %s", self._target, reason, spare.name)
 
     def begin(self, written: list[Path]) -> None:
         write_record(self._target, replace(self._begun, partials=self._partials(self._left + written)))
@@ -102,7 +121,8 @@ def earlier_outcome(job: Job, video: Video) -> Outcome | None:
         made_from = job.fingerprint, stamp(video.path)
         for target in targets:
             record = read_record(target) or Record()
-            if (record.fingerprint, record.video_stamp) != made_from or record.result_stamp != stamp(target):
+            is_current = (record.fingerprint, record.video_stamp) == made_from
+            if not (record.summary and is_current and record.result_stamp == stamp(target)):
                 return None
     except OSError:
         return None
