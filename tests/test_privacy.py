@@ -1,4 +1,7 @@
-"""Nothing reports home: commands run with no opt-out set and no network, and their attempts are counted."""
+"""Nothing reports home: commands run with no opt-out set and no network, and their attempts are counted.
+
+runtime/archive/test_cluster.py does the same for Ray.
+"""
 
 import os
 import re
@@ -21,6 +24,8 @@ COMMANDS = [
     "export {weights} --out exported.onnx",
     "track {video} --model {weights} --max-frames 5 --engine openvino --out tracked.mp4",
     "track {video} --model {weights} --max-frames 5 --engine onnxruntime --show",
+    "track {video} --model {weights} --max-frames 5 --imgsz 96 --engine torch",
+    "track {video} --model {weights} --max-frames 5 --imgsz 96 --precision int8 --resume",
     "demo --frames 5",
     "count {clips}/1/gt/gt.txt --line 128,0,128,256 --out paths.png",
     "eval --source {clips}/1 --model {bundled} --out report.html",

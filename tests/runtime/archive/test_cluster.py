@@ -16,7 +16,7 @@ import boxtrail
 from boxtrail.runtime.archive.cluster import worker_needs
 
 PATIENCE = 180
-TRACE = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,sendto,sendmmsg"]
+TRACE = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,sendto,sendmsg,sendmmsg"]
 OPTIONS = {"tracker": "tracker.yaml", "lines": ["b:gate=64,0,64,128"]}
 
 
