@@ -9,11 +9,11 @@ from functools import lru_cache
 from math import isnan
 
 from boxtrail.boxes import Detections, Tracks
+from boxtrail.formats.tables import NO_ID
 from boxtrail.names import ClassNames
 
 Boxes = Tracks | Detections
 Row = tuple[int, list[float], float, int, str, bool]  # id, xyxy, score, class, origin, carried
-NO_ID = -1
 _CARRIED = ', "carried": true'
 
 

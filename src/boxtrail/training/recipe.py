@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
+from boxtrail.runtime.letterbox import MAX_INPUT_SIDE
 
 SIZES = ("n", "s", "m", "l", "s-deep")
 _STRIDE = 32
-_LARGEST_IMGSZ = 4096
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Recipe:
             raise InputError(f"the learning rate is {self.lr:g}; it must be above 0 and at most 1")
         if min(self.epochs, self.batch) < 1:
             raise InputError("--epochs and --batch must be at least 1")
-        if self.imgsz % _STRIDE or not 2 * _STRIDE <= self.imgsz <= _LARGEST_IMGSZ:
+        if self.imgsz % _STRIDE or not 2 * _STRIDE <= self.imgsz <= MAX_INPUT_SIDE:
             raise InputError(
-                f"--imgsz must be a multiple of {_STRIDE} from {2 * _STRIDE} to {_LARGEST_IMGSZ}"
+                f"--imgsz must be a multiple of {_STRIDE} from {2 * _STRIDE} to {MAX_INPUT_SIDE}"
             )
 
     @property
