@@ -175,6 +175,12 @@ def test_after_a_failed_attempt_the_old_result_is_still_ours_and_still_old(run, 
     assert results() == ["a.csv", "b.csv"] and "blue" not in Path("runs/a.csv").read_text()
 
 
+def test_a_file_that_appears_while_its_video_is_tracked_is_not_replaced(run, monkeypatch):
+    monkeypatch.setattr(Stream, "end", lambda stream: stream.name == "a" and Path("runs/a.csv").touch())
+    assert "appeared during the run" in (run(resume=True)["a"].error or "")
+    assert results() == ["a.csv", "a.partial.csv", "b.csv"] and not Path("runs/a.csv").read_text()
+
+
 def test_an_archive_that_was_moved_with_its_results_is_still_done(run, redone):
     run()
     Path("videos").rename("moved")

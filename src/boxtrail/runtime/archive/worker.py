@@ -38,8 +38,8 @@ class Worker:
                 run = track({video.name: source}, **job.options, series=self._series)
                 with run:
                     # A file that has a record is for its ledger to judge.
-                    have_records = all(is_result(path) for path in video.files.paths if path.exists())
-                    outputs = video.files.checked(job.overwrite or have_records)
+                    have_records = {is_result(path) for path in video.files.paths if path.exists()}
+                    outputs = video.files.checked(job.overwrite or have_records == {True})
                     return self._record(video, run, outputs)
             except Exception as error:  # of any kind, since one file must not end a run of days
                 if self._series.detector is None:
