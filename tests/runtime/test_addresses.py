@@ -24,6 +24,7 @@ from boxtrail.runtime.sources.naming import name_sources
         ("rtsp://[::1]:554", "rtsp://[::1]:554"),
         ("rtsp://me:${SECRET}@${HOST}/live", "rtsp://me:a%2F%2540%40@cam:554/live"),
         ("${WHOLE}", "rtmp://cam/app/key"),
+        ("${WHOLE}/2?via=${HOST}", "rtmp://cam/app/key/2?via=cam:554"),
     ],
 )
 def test_urls_as_people_type_them(monkeypatch, typed, opened):
@@ -54,6 +55,8 @@ def test_any_password_is_understood_or_refused_and_never_shown(password):
         "rtsp//cam/hunter2",
         "me:hunter2@cam/live",
         "cam/video?pwd=hunter2",
+        "cam:7447/hunter2",
+        "127.0.0.1/live/hunter2",
         "rtsp://me:hunter2",
         "rtsp://me:x@hunter2/y@cam/live",
         "rtsp://me:hunter2@${NOT_SET_ANYWHERE}/live",

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -68,11 +69,13 @@ def wait_for_more(results, count=8):
 
 
 @contextmanager
-def http_server(handler):
+def http_server(handler, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as served:
+        if tls:
+            served.socket = tls.wrap_socket(served.socket, server_side=True)
         threading.Thread(target=served.serve_forever, args=[0.02]).start()
         try:
-            yield f"http://127.0.0.1:{served.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{served.server_port}"
         finally:
             served.shutdown()
 
@@ -210,7 +213,7 @@ class Mjpeg(Quiet):
         self.send_response(200)
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         self.end_headers()
-        with suppress(ConnectionError):
+        with suppress(OSError):
             for image in itertools.cycle(numbered_scenes(250)):
                 jpeg = cv2.imencode(".jpg", image)[1].tobytes()
                 head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
@@ -248,3 +251,67 @@ def test_an_hls_playlist_that_stops_is_not_played_again(toy_model, tmp_path, mon
             shown = [index_shown(result.image) for result in results]
             publish(4)
     assert shown == sorted(set(shown))
+
+
+def test_a_decoder_that_is_behind_from_the_start_still_gives_frames(server, clip, toy_model, monkeypatch):
+    received = connection.Received
+    monkeypatch.setattr(connection, "Received", lambda *fields: time.sleep(0.15) or received(*fields))
+    with Publisher(server.url(), clip), followed(boxtrail.track(server.url(), toy_model)) as results:
+        wait_for_more(results, 3)
+
+
+def test_a_long_wait_for_the_model_is_no_fault_of_the_camera(toy_model, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "_KEYFRAME_WAIT", 0)
+    with http_server(Mjpeg) as url, boxtrail.track({"cam": url}, toy_model, max_frames=1) as run:
+        opened = run.streams["cam"].source._connection
+        wait_until(lambda: opened._skipped > 35)
+        assert len(list(run)) == 1
+    assert "decoded" not in caplog.text
+
+
+def test_an_hls_connection_is_renewed_and_loses_nothing(toy_model, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "STALL", 60.0)
+    monkeypatch.setitem(connection._OPTIONS, "m3u8_hold_counters", "1000")
+    monkeypatch.setattr(connection, "_HLS_PACKETS", 40)
+    settings = {"hls_time": "2", "hls_list_size": "0", "hls_segment_type": "fmp4"}
+    coding = {"g": "50", "sc_threshold": "0", "bf": "2"}
+    playlist = toys.write_video(tmp_path / "all.m3u8", numbered_scenes(150), "libx264", coding, settings)
+    lines = playlist.read_text().splitlines(keepends=True)
+
+    def publish(segments):
+        (draft := tmp_path / "draft").write_text("".join(lines[: 5 + 2 * segments]))
+        draft.replace(tmp_path / "live.m3u8")
+
+    publish(1)
+    with http_server(partial(Quiet, directory=tmp_path)) as url:
+        run = boxtrail.track({"cam": f"{url}/live.m3u8"}, toy_model)
+        first = run.streams["cam"].source._connection
+        with followed(run) as results:
+            wait_until(lambda: results and results[-1].frame > 45)
+            publish(2)
+            wait_until(lambda: results[-1].frame > 95)
+            assert run.streams["cam"].source._connection is not first
+            assert (run.status("cam").reconnects, caplog.text) == (0, "")
+            shown = results.copy()
+            publish(3)
+    steps = assert_frames_follow_the_clip(shown)
+    assert np.diff([result.time for result in shown]) / steps == pytest.approx(0.04, rel=0.5)
+
+
+def test_a_certificate_is_checked_against_those_that_the_user_trusts(
+    toy_model, tmp_path, monkeypatch, unavailable
+):
+    if not shutil.which("openssl"):
+        unavailable("needs openssl on PATH")
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cam.pem -subj /CN=cam"
+    command = ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cam.pem", tmp_path / "key.pem")
+    with http_server(Mjpeg, tls) as url:
+        with pytest.raises(boxtrail.InputError, match="SSL_CERT_FILE"):
+            boxtrail.track(url, toy_model)
+        with pytest.raises(boxtrail.InputError, match="certificate"):
+            boxtrail.track(f"{url}/live.m3u8", toy_model)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cam.pem"))
+        assert len(list(boxtrail.track(url, toy_model, max_frames=2))) == 2

@@ -15,6 +15,8 @@ SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _URL = re.compile(r"([A-Za-z][\w+-]+)://(.*)", re.DOTALL)
 _HOST = re.compile(r"(?P<name>[\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
+_URL_LIKE = re.compile(r"\w\w:[/\\]|:.*@|\?.*=|(rtsp|rtmp|http)s?\W*/", re.IGNORECASE)
+_BARE_HOST = re.compile(r"([\w.-]+:\d+|\d+(\.\d+){3})/")
 _DEVICE_PREFIXES = ("/dev/video", "/dev/v4l/", "@device_")  # the last is DirectShow's
 
 
@@ -47,10 +49,10 @@ def _direct_show_name(number: int) -> str:
 def parse_address(text: str) -> Address | None:
     """None if `text` is no camera. `${NAME}` in a URL, or in place of one, is read from the environment."""
     text = text.strip()
-    if _VARIABLE.fullmatch(text):
-        variable, text = text, _expand(text).strip()
+    if opening := _VARIABLE.match(text):
+        text = _variable(opening[1]).strip() + text[opening.end() :]
         if not _URL.fullmatch(text):
-            raise InputError(f"{variable} does not hold a URL")
+            raise InputError(f"{opening[0]} does not hold a URL")
     if url := _URL.fullmatch(text):
         return _parse_url(url[1].lower(), url[2])
     if text.startswith(_DEVICE_PREFIXES):
@@ -108,4 +110,4 @@ def _variable(name: str) -> str:
 
 def may_be_url(text: str) -> bool:
     """Whether text that names no file may be a mistyped URL, with a password that must not be repeated."""
-    return bool(re.search(r"\w\w:[/\\]|:.*@|\?.*=|(rtsp|rtmp|http)s?\W*/", text, re.IGNORECASE))
+    return bool(_URL_LIKE.search(text) or _BARE_HOST.match(text))

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 # Seconds from one attempt to the next. An attempt is cheap, but cameras lock accounts after wrong passwords.
 _FIRST_RETRY, _SLOWEST_RETRY, _RETRY_AFTER_REFUSAL = 0.125, 1.0, 30.0
+_FRESH_START = 1.0  # seconds, at most, that go to skipping old frames
 _LEAST_STEP = 1e-3
 _CATCHING_UP = 5.0  # seconds over which a camera's clock is drawn back to ours
 
@@ -39,16 +40,19 @@ class Camera(Source):
         return self.state != "connecting" or next(self._received, None) is not None
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
-        # What came while the model was loading is from before the run.
-        fresh = itertools.dropwhile(lambda item: item[0].is_behind, self._received)
-        timeline, number, known = None, 0, None
+        # What came while the model was loading is from before the run. A slow decoder never catches up.
+        limit = perf_counter() + _FRESH_START
+        fresh = itertools.dropwhile(lambda item: item[0].is_behind and perf_counter() < limit, self._received)
+        timeline, number = None, 0
+        known: Connection | None = None
         for connection, received, picture in fresh:
             skipped = received.skipped if number else 0
             number += 1 + skipped
             timeline = timeline or Timeline(received.arrival)
             if connection is not known:
+                if not (known and known.is_spent):
+                    timeline.restart()
                 known = connection
-                timeline.restart()
                 heap.give_back()  # what the last connection used
             time = timeline.time(received.stamp, received.arrival, connection.longest_lag)
             moment = timeline.origin + time if connection.is_segmented else received.arrival
@@ -86,6 +90,8 @@ class Camera(Source):
                     yield connection, received, picture
                 if self._stopped.is_set():
                     return
+                if connection.is_spent:
+                    continue
                 self._note_fault(connection, is_news=connection.fault != last_fault)
             last_fault, lasted = connection.fault, perf_counter() - started
             retry = _FIRST_RETRY if lasted > 2 * _SLOWEST_RETRY else min(2 * retry, _SLOWEST_RETRY)
@@ -98,7 +104,7 @@ class Camera(Source):
         if self.state == "connecting":
             self.first = picture
             self.frame_rate, self.pixel_aspect = connection.timing()
-        else:
+        elif self.is_down:
             self.reconnects += 1
         if self.is_down:
             kept = "" if picture.shape == self.shape else "; boxes stay in {1}x{0}".format(*self.shape)
