@@ -147,7 +147,7 @@ def test_a_real_model_calibrated_at_night_works_by_day(coco_weights, data, tmp_p
     with closing(open_source(data / "clips/TUD-Stadtmitte/video.mp4")) as source:
         day = source.first.bgr(source.shape)
     detector = Detector(path, precision="int8")
-    detector.calibrate([day // 64])
+    detector.calibrate([day // 32])
     expected, found = Detector(path, precision="fp32")(day), detector(day)
     expected = expected[expected.scores > 0.4]
     overlaps = iou_matrix(expected.xyxy, found.xyxy)
@@ -161,11 +161,11 @@ def test_a_real_model_calibrated_at_night_works_by_day(coco_weights, data, tmp_p
     layers = session._trunk._request.get_compiled_model().get_runtime_model().get_ops()
     facts = [{name: value.astype(str) for name, value in layer.get_rt_info().items()} for layer in layers]
     kinds = [fact["runtimePrecision"] for fact in facts if fact["layerType"] in ("Convolution", "Concat")]
-    assert len(kinds) - kinds.count("u8") == 3  # the last of each class branch
+    assert len(kinds) - kinds.count("u8") == 3 + calibration._sums_overflow()  # 3 class branches end so
 
 
 def test_scores_stay_near_fp32_on_this_cpu(coco_weights, data):
-    """Sums that overflow, as 8-bit weights do without VNNI, move them twice as far as is allowed here."""
+    """Sums that overflow, as the first layer's do without VNNI, move them twice as far as is allowed here."""
     with closing(open_source(data / "clips/PETS09-S2L1/video.mp4")) as source:
         pictures = [frame.picture for frame in itertools.islice(source.frames(), 0, 48, 4)]
     detector = Detector(coco_weights, precision="fp32")

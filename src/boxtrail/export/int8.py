@@ -78,19 +78,11 @@ def measure_extremes(
     return np.reshape(extremes, (-1, len(names), 2))
 
 
-def quantise(
-    model: onnx.ModelProto,
-    ranges: Ranges,
-    layers: Collection[int],
-    *,
-    signed: bool = True,
-    weight_bits: int = 8,
-) -> None:
+def quantise(model: onnx.ModelProto, ranges: Ranges, layers: Collection[int], *, signed: bool = True) -> None:
     """Make the nodes at these positions read INT8: the tensors in `ranges`, and a convolution's weights."""
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
     nodes: list[onnx.NodeProto] = []
-    most = 2 ** (weight_bits - 1) - 1
 
     def in_int8(name: str, kind: np.dtype) -> str:
         levels, restored, steps = f"{name}_int8", f"{name}_restored", [f"{name}_scale", f"{name}_zero"]
@@ -102,9 +94,9 @@ def quantise(
             nodes.append(helper.make_node("DequantizeLinear", [levels, *steps], [restored]))
         else:
             weights = numpy_helper.to_array(constants[name]).astype(np.float32)
-            scale = _scale(np.abs(weights).max(axis=(1, 2, 3)), kind, most)
+            scale = _scale(np.abs(weights).max(axis=(1, 2, 3)), kind)
             zero = np.zeros_like(scale, np.int8)
-            rounded = np.rint(weights / scale[:, None, None, None]).clip(-most, most)
+            rounded = np.rint(weights / scale[:, None, None, None]).clip(-_LEVELS, _LEVELS)
             constants[levels] = numpy_helper.from_array(rounded.astype(np.int8), levels)
             nodes.append(helper.make_node("DequantizeLinear", [levels, *steps], [restored], axis=0))
         for step, values in zip(steps, (scale, zero), strict=True):
@@ -137,6 +129,6 @@ def _unsigned_steps(span: tuple[float, float], kind: np.dtype) -> tuple[np.ndarr
     return scale, np.asarray(np.rint(-low / scale), np.uint8)
 
 
-def _scale(largest: np.ndarray, kind: np.dtype, levels: int = _LEVELS) -> np.ndarray:
+def _scale(largest: np.ndarray, kind: np.dtype) -> np.ndarray:
     """Never zero or subnormal, which a GPU may flush to zero."""
-    return np.asarray(np.maximum(largest / levels, np.finfo(np.float16).smallest_normal), kind)
+    return np.asarray(np.maximum(largest / _LEVELS, np.finfo(np.float16).smallest_normal), kind)

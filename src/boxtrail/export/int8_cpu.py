@@ -18,7 +18,7 @@ _BOX_CHANNELS, _BOX_LAYERS = 64, 2  # a box branch's output, and its convolution
 _LEAST_HIGH = 8.0
 
 
-def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], weight_bits: int) -> bytes:
+def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], with_first_layer: bool) -> bytes:
     """Each tensor is quantised once, where it is made, which OpenVINO fuses with the convolution there."""
     model = onnx.load(float_model, format="protobuf")
     del model.graph.output[1:]
@@ -29,14 +29,14 @@ def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], weight_bit
         model = version_converter.convert_version(model, _CHANNEL_SCALES_FROM)
     graph = model.graph
     _widen(graph)
-    convolutions = set(inner_convolutions(graph)) - _box_branches(graph)
+    convolutions = set(inner_convolutions(graph)[0 if with_first_layer else 1 :]) - _box_branches(graph)
     ranges = _ranges(model, _groups(graph, convolutions), calibration)
     readers = {
         position
         for position, node in enumerate(graph.node)
         if node.op_type not in ("Conv", "Shape") and not ranges.keys().isdisjoint(node.input)
     }
-    quantise(model, ranges, convolutions | readers, signed=False, weight_bits=weight_bits)
+    quantise(model, ranges, convolutions | readers, signed=False)
     return model.SerializeToString()
 
 

@@ -50,7 +50,7 @@ def calibrated_engine(
     if identity is None:
         frames = list(frames)
         identity = [(pixels.shape, hashlib.sha256(pixels.tobytes()).hexdigest()) for pixels in frames]
-    machine = vendors.version("openvino"), processor_name(), _weight_bits()
+    machine = vendors.version("openvino"), processor_name(), _sums_overflow()
     facts = (_RECIPE, file_identity(model.path), identity, machine)
     path = cache_folder() / "int8" / hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
     if graph := _load(path):
@@ -81,17 +81,17 @@ def file_identity(path: Path) -> tuple[str, int, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _weight_bits() -> int:
-    """An x86 CPU without VNNI adds pairs of products in 16 bits, which 8-bit weights overflow."""
+def _sums_overflow() -> bool:
+    """An x86 CPU without VNNI adds pairs of products in 16 bits, which is too few for bright pixels."""
     features = get_host_cpu_features()
-    return 7 if features.get("sse2") and not (features.get("avxvnni") or features.get("avx512vnni")) else 8
+    return "sse2" in features and not (features.get("avxvnni") or features.get("avx512vnni"))
 
 
 def _quantised(model: ModelFile, frames: Sequence[np.ndarray]) -> bytes:
     from boxtrail.export.int8_cpu import to_cpu_int8  # it imports onnx, which is slow
 
     try:
-        return to_cpu_int8(model.path, frames, _weight_bits())
+        return to_cpu_int8(model.path, frames, with_first_layer=not _sums_overflow())
     except Exception as error:  # onnx's and OpenVINO's errors share no other base
         lines = str(error).strip().split("\n")
         reason = lines[-1 if isinstance(error, RuntimeError) else 0]  # OpenVINO's begin with a trace
