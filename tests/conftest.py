@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ from hypothesis import settings
 from boxtrail import vendors
 
 vendors.switch_off_reporting()
+# A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No deadline: the first call of a kernel compiles it.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -28,6 +28,7 @@ CLI = typer.main.get_command(app)
 NEEDS = {
     "a camera or a server": r"\w://|track \d|--show|--listen",
     "a GPU or a certain CPU": r"cuda|tensorrt|\.engine|bf16",
+    "a download": r"--sizes",
     "a cluster": r"cluster",
     "PyTorch, or calibration": r"^(export|train|study|doctor)\b|--untrained|--precision int8|ultralytics",
     "the reader's own data": r"\$",

@@ -9,6 +9,12 @@ from pathlib import Path
 from boxtrail.errors import BoxtrailError, InputError
 
 
+def file_version(path: Path) -> tuple[str, int, int, int]:
+    """It changes whenever the file does, since nothing can set a ctime back."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def check_outputs(outputs: Iterable[Path], *, inputs: Iterable[Path] = (), overwrite: bool) -> None:
     """Refuse, before any work is done, outputs that cannot be written or would destroy something."""
     sources = {_identity(path) for path in filter(os.path.exists, inputs)}

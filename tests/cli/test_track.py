@@ -157,7 +157,6 @@ def test_what_was_written_opens_after_a_signal(tmp_path, toy_video, toy_model, s
         [*command, "--out=a.csv", "--out=a.mp4"],
         cwd=tmp_path,
         stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs inherit "ignore"
     ) as process:
         for _ in range(100):
             process.stdout.readline()

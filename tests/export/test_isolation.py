@@ -61,8 +61,7 @@ def test_the_child_and_its_files_end_with_the_caller(tmp_path, ending):
     scratch.mkdir()
     job = f"import os, time; print(os.getpid(), file=open({str(note)!r}, 'w'), flush=True); time.sleep(600)"
     script = (
-        "import functools, signal; from boxtrail.export.isolation import run_isolated;"
-        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "import functools; from boxtrail.export.isolation import run_isolated;"
         f"run_isolated(functools.partial(exec, {job!r}), 'waiting')"
     )
     with subprocess.Popen(

@@ -15,7 +15,7 @@ from llvmlite.binding import get_host_cpu_features
 
 from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.files import atomic_path
+from boxtrail.files import atomic_path, file_version
 from boxtrail.host import cache_folder, processor_name
 from boxtrail.runtime.agreement import FOUND, Answer, compare
 from boxtrail.runtime.decoding import as_raw
@@ -51,7 +51,7 @@ def calibrated_engine(
         frames = list(frames)
         identity = [(pixels.shape, hashlib.sha256(pixels.tobytes()).hexdigest()) for pixels in frames]
     machine = vendors.version("openvino"), processor_name(), _sums_overflow()
-    facts = (_RECIPE, file_identity(model.path), identity, machine)
+    facts = (_RECIPE, file_version(model.path), identity, machine)
     path = cache_folder() / "int8" / hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
     if graph := _load(path):
         return Int8Engine(model, graph)
@@ -74,11 +74,6 @@ def calibrated_engine(
     else:
         logger.warning("%s is unverified for %s: its sampled frames have nothing to detect", engine, name)
     return engine
-
-
-def file_identity(path: Path) -> tuple[str, int, int, int]:
-    status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _sums_overflow() -> bool:

@@ -11,10 +11,11 @@ import numpy as np
 from boxtrail import defaults
 from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
+from boxtrail.files import file_version
 from boxtrail.host import usable_cores
 from boxtrail.jit import kernel
 from boxtrail.names import ClassChoice, select_classes
-from boxtrail.runtime.calibration import Int8Engine, calibrated_engine, file_identity
+from boxtrail.runtime.calibration import Int8Engine, calibrated_engine
 from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.decoding import find_candidates
 from boxtrail.runtime.engine_check import checked_engine
@@ -122,7 +123,7 @@ class Detector:
         if not self._quantises:
             return self
         path = source.stored
-        identity = (file_identity(path), letterbox) if isinstance(path, Path) and path.is_file() else None
+        identity = (file_version(path), letterbox) if isinstance(path, Path) and path.is_file() else None
         frames = (letterboxed(picture, letterbox) for picture in sample_pictures(source))
         fitted = copy.copy(self)
         fitted._use(calibrated_engine(self.model, frames, source.name, identity))

@@ -14,7 +14,7 @@ import numpy as np
 from boxtrail import defaults, vendors
 from boxtrail.boxes import Detections
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.files import atomic_path
+from boxtrail.files import atomic_path, file_version
 from boxtrail.host import cache_folder, processor_name, usable_cores
 from boxtrail.runtime.agreement import Answer, compare
 from boxtrail.runtime.decoding import find_candidates
@@ -67,10 +67,8 @@ def _fault(engine: Engine, pixels: np.ndarray, *, needs_proof: bool) -> str | No
 
 
 def _record_path(engine: Engine) -> Path:
-    path = engine.model.path.resolve()
-    status = path.stat()
     versions = [vendors.version(name) for name in sorted({engine.name, _REFERENCE})]
-    facts = (str(path), status.st_size, status.st_mtime_ns, versions, str(engine.gpu or processor_name()))
+    facts = (file_version(engine.model.path), versions, str(engine.gpu or processor_name()))
     key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
     return cache_folder() / "checks" / f"{key}-{engine.name}-{engine.precision}.txt"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from boxtrail.errors import BoxtrailError
-from boxtrail.files import atomic_path
+from boxtrail.files import atomic_path, file_version
 from boxtrail.host import cache_folder
 from boxtrail.names import ClassNames
 from boxtrail.runtime import plans
@@ -52,8 +52,7 @@ def describe_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
 
 
 def _record_path(path: Path) -> Path:
-    """It changes with the model, and with the code that inspects it. Nothing can set a ctime back."""
-    statuses = [file.stat() for file in (path, Path(__file__), Path(__file__).with_name("inspection.py"))]
-    facts = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
-    key = hashlib.sha256(ascii((path.resolve(), facts)).encode()).hexdigest()[:24]
+    """It changes with the model, and with the code that inspects it."""
+    facts = [file_version(file) for file in (path, Path(__file__), Path(__file__).with_name("inspection.py"))]
+    key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
     return cache_folder() / "descriptions" / f"{key}.json"

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 import av
 
+from boxtrail.limits import MAX_FRAME_PIXELS
 from boxtrail.runtime.pictures import ArrayPicture, Picture
 from boxtrail.runtime.sources import Source, SourceLike, open_source
 from boxtrail.runtime.sources.images import ImageSource
-from boxtrail.runtime.sources.video import main_video_stream
+from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
 
 Item = TypeVar("Item")
@@ -55,6 +56,7 @@ def _keyframes(path: Path, count: int) -> Iterator[Picture]:
     with suppress(av.FFmpegError), av.open(path.absolute()) as container:
         stream, seen = main_video_stream(container), set()
         assert stream
+        configure_decoder(stream.codec_context, MAX_FRAME_PIXELS)  # one thread gives each keyframe at once
         for part in range(1, count + 1):
             container.seek((container.start_time or 0) + (container.duration or 0) * part // (count + 1))
             for frame in islice(container.decode(stream), 1):
