@@ -9,8 +9,10 @@ import sys
 import threading
 import warnings
 from contextlib import suppress
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from boxtrail.cli import bench, console, count, dataset, demo, doctor, eval, export, study, track, train
 from boxtrail.errors import BoxtrailError
@@ -18,7 +20,18 @@ from boxtrail.errors import BoxtrailError
 INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):  # Typer prints its own errors, and they repeat the arguments
+                error.message = console.without_secrets(str(error.message))
+            raise
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(demo.demo)
 app.command("track")(track.track)
 app.command("count")(count.count)

@@ -2,13 +2,17 @@
 
 import logging
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+_URL_WITH_SECRETS = re.compile(r"((?:rtsp|rtmp|http)s?):/+[^/].*[@/?].+", re.IGNORECASE | re.DOTALL)
 
 
 @cache
@@ -19,9 +23,19 @@ def stderr() -> "Console":
     return Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
+def without_secrets(text: str) -> str:
+    """A camera's URL that was typed in the wrong place comes back as a command or a file's name."""
+    urls = filter(None, map(_URL_WITH_SECRETS.search, sys.argv[1:]))
+    for url in sorted(urls, key=lambda url: -len(url[0])):  # one may be the start of another
+        for form in (url[0], str(Path(url[0]))):
+            for spelling in (form, repr(form)[1:-1]):
+                text = text.replace(spelling, f"{url[1]}://...")
+    return re.sub(r"(?<=\w\w:)(/+)\S*:\S*@", r"\1", text)
+
+
 def say(line: str) -> None:
-    """Print one line, with any control characters in it spelt out, and no URL's login."""
-    line = re.sub(r"(?<=\w\w:)(/+)\S*:\S*@", r"\1", line)
+    """Print one line, with any control characters in it spelt out, and no URL's secrets."""
+    line = without_secrets(line)
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
     stderr().print(text, soft_wrap=True)
 
