@@ -7,7 +7,8 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 
@@ -28,10 +29,57 @@ def wait_until(condition, seconds=60):
         time.sleep(0.01)
 
 
+@contextmanager
+def followed(run):
+    """The run's results, as a list that another thread fills."""
+    results, stop = [], threading.Event()
+    thread = threading.Thread(
+        target=lambda: results.extend(itertools.takewhile(lambda _: not stop.is_set(), run)), daemon=True
+    )
+    with run:
+        thread.start()
+        try:
+            yield results
+        finally:
+            stop.set()
+            thread.join(10)
+
+
+def wait_for_more(results, count=8):
+    goal = len(results) + count
+    wait_until(lambda: len(results) >= goal)
+    return results[goal - 1]
+
+
+@contextmanager
+def http_server(handler, tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as served:
+        if tls:
+            served.socket = tls.wrap_socket(served.socket, server_side=True)
+        threading.Thread(target=served.serve_forever, args=[0.02]).start()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{served.server_port}"
+        finally:
+            served.shutdown()
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+def make_certificate(folder, name="IP:127.0.0.1"):
+    """A self-signed certificate, and its key."""
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cam.pem"
+    command = ["openssl", *request.split(), "-subj", "/CN=cam", "-addext", f"subjectAltName={name}"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder / "cam.pem", folder / "key.pem"
+
+
 class Server:
     """Anyone may read the path `cam`. The path `locked` needs the password."""
 
-    def __init__(self, folder, hls=False):
+    def __init__(self, folder, hls=False, **more_settings):
         self.ports = dict(zip(("rtsp", "rtmp", "http"), free_ports(3), strict=True))
         anyone = [{"action": "publish"}, {"action": "read", "path": "cam"}]
         settings = {
@@ -52,7 +100,7 @@ class Server:
             "paths": {"cam": {}, "locked": {}},
         }
         self._settings = folder / "mediamtx.yml"
-        self._settings.write_text(json.dumps(settings))
+        self._settings.write_text(json.dumps(settings | more_settings))
         self._process = None
 
     def __enter__(self):

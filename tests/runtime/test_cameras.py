@@ -10,19 +10,29 @@ import socket
 import ssl
 import subprocess
 import sys
-import threading
 import time
 import traceback
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import cv2
 import numpy as np
 import pytest
 import toys
-from camera_rig import PASSWORD, USER, Publisher, Server, free_ports, wait_until
+from camera_rig import (
+    PASSWORD,
+    USER,
+    Publisher,
+    Quiet,
+    Server,
+    followed,
+    free_ports,
+    http_server,
+    make_certificate,
+    wait_for_more,
+    wait_until,
+)
 from toys import index_shown, numbered_scenes
 
 import boxtrail
@@ -44,40 +54,6 @@ def server(unavailable, tmp_path_factory):
         unavailable("needs mediamtx on PATH; conda-forge has it")
     with Server(tmp_path_factory.mktemp("server"), hls=True) as started:
         yield started
-
-
-@contextmanager
-def followed(run):
-    """The run's results, as a list that another thread fills."""
-    results, stop = [], threading.Event()
-    thread = threading.Thread(
-        target=lambda: results.extend(itertools.takewhile(lambda _: not stop.is_set(), run)), daemon=True
-    )
-    with run:
-        thread.start()
-        try:
-            yield results
-        finally:
-            stop.set()
-            thread.join(10)
-
-
-def wait_for_more(results, count=8):
-    goal = len(results) + count
-    wait_until(lambda: len(results) >= goal)
-    return results[goal - 1]
-
-
-@contextmanager
-def http_server(handler, tls=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as served:
-        if tls:
-            served.socket = tls.wrap_socket(served.socket, server_side=True)
-        threading.Thread(target=served.serve_forever, args=[0.02]).start()
-        try:
-            yield f"{'https' if tls else 'http'}://127.0.0.1:{served.server_port}"
-        finally:
-            served.shutdown()
 
 
 def assert_frames_follow_the_clip(results):
@@ -203,11 +179,6 @@ def test_a_webcam_that_is_not_there(toy_model):
         boxtrail.track(99, toy_model)
 
 
-class Quiet(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
 class Mjpeg(Quiet):
     def do_GET(self):
         self.send_response(200)
@@ -303,11 +274,8 @@ def test_a_certificate_is_checked_against_those_that_the_user_trusts(
 ):
     if not shutil.which("openssl"):
         unavailable("needs openssl on PATH")
-    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cam.pem -subj /CN=cam"
-    command = ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "cam.pem", tmp_path / "key.pem")
+    tls.load_cert_chain(*make_certificate(tmp_path))
     with http_server(Mjpeg, tls) as url:
         with pytest.raises(boxtrail.InputError, match="SSL_CERT_FILE"):
             boxtrail.track(url, toy_model)
@@ -315,3 +283,14 @@ def test_a_certificate_is_checked_against_those_that_the_user_trusts(
             boxtrail.track(f"{url}/live.m3u8", toy_model)
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cam.pem"))
         assert len(list(boxtrail.track(url, toy_model, max_frames=2))) == 2
+
+
+@pytest.mark.parametrize(
+    "command", ["{url}", "demo {url}", "count {url} --line=0,0,9,9", "track {video} --model={url}"]
+)
+def test_a_url_in_the_wrong_place_is_not_repeated(cli, toy_video, command):
+    url = "rtsp://me:s3cret pa55@127.0.0.1:9/k3y?token=t0ken"
+    done = cli(*(word.format(url=url, video=toy_video) for word in command.split()))
+    assert done.returncode == 2
+    assert "rtsp://..." in done.stderr
+    assert not any(secret in done.stdout + done.stderr for secret in ("s3cret", "pa55", "k3y", "t0ken"))

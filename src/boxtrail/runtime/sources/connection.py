@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 from time import perf_counter
 
 import av
@@ -14,6 +15,7 @@ from av.stream import Discard
 from boxtrail import defaults
 from boxtrail.runtime.sources import tls
 from boxtrail.runtime.sources.address import Address
+from boxtrail.runtime.sources.secure_hls import Fetcher
 from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 
 # In seconds.
@@ -76,6 +78,7 @@ class Connection:
         self.is_refused = self.is_segmented = False
         self.is_spent = False  # it ended only so that a new one carries on
         self._stream: av.VideoStream | None = None
+        self._fetcher: Fetcher | None = None
         self._is_timed = True
         self._packets: deque[tuple[av.Packet, float]] = deque()
         self._skipped = 0
@@ -158,20 +161,33 @@ class Connection:
                 container = self._open()
                 self._receive(container, log)
             except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
-                self.is_refused = True
-                self.end("it refused the user name, password or token")
+                self._end_by_status(HTTPStatus.UNAUTHORIZED)
             except av.HTTPNotFoundError:
-                self.end("it has no stream at that path")
+                self._end_by_status(HTTPStatus.NOT_FOUND)
             except (av.ExitError, TimeoutError):
-                self.end("it does not answer")
+                self._fail("it does not answer")
             except (av.FFmpegError, OSError) as error:
                 distrust = None if container else tls.opening_fault(self._address, error)
-                self.end(distrust or str(error.strerror).lower())
+                self._fail(distrust or str(error.strerror).lower())
             except Exception as error:
                 self.end(f"it cannot be read ({type(error).__name__})")
             self._released.wait()  # the packets that are left refer to the container
             if container:
                 container.close()
+
+    def _fail(self, fault: str) -> None:
+        """FFmpeg sees only an empty file where the fetcher failed, so the fetcher's cause comes first."""
+        if self._fetcher and self._fetcher.fault:
+            self._end_by_status(self._fetcher.status)
+            fault = self._fetcher.fault
+        self.end(fault)
+
+    def _end_by_status(self, status: int | None) -> None:
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            self.is_refused = True
+            self.end("it refused the user name, password or token")
+        elif status == HTTPStatus.NOT_FOUND:
+            self.end("it has no stream at that path")
 
     def _open(self) -> InputContainer:
         target, format_name = self._address.locate()
@@ -184,7 +200,11 @@ class Connection:
             options["rw_timeout"], read_timeout = str(round(1e6 * OPEN_TIMEOUT)), 4 * _LONGEST_SEGMENT
         if format_name == "avfoundation":  # few cameras offer its default of 29.97
             options["framerate"] = "30"
-        return av.open(target, "r", format_name, options, timeout=(OPEN_TIMEOUT, read_timeout))
+        if tls.is_beyond_ffmpeg(self._address):
+            self._fetcher = Fetcher(target, OPEN_TIMEOUT, lambda: bool(self.fault))
+            format_name, options["http_persistent"] = "hls", "0"  # FFmpeg can reuse only its own connections
+        timeout = (OPEN_TIMEOUT, read_timeout)
+        return av.open(target, "r", format_name, options, timeout=timeout, io_open=self._fetcher)
 
     def _receive(self, container: InputContainer, log: list[tuple[int, str, str]]) -> None:
         stream = main_video_stream(container)
@@ -217,7 +237,7 @@ class Connection:
                             return self._hand_over(packet, arrival)
                         self._segments.add(stamp, arrival)
                     self._queue(packet, arrival)
-                self.end("it closed the stream")
+                self._fail("it closed the stream")
             except BlockingIOError:  # how a webcam on macOS says that the next frame is not there yet
                 self._released.wait(0.002)
         return None
