@@ -187,7 +187,9 @@ def repeated(video, copies, path):
             if packet.size:
                 packet.stream = stream
                 target.mux(packet)
-    path.write_bytes(path.read_bytes() * copies)
+    once = path.read_bytes()
+    with path.open("wb") as file:  # in pieces, since a child's peak memory starts at this process's
+        file.writelines([once] * copies)
     return path
 
 
