@@ -74,6 +74,31 @@ def test_reading_goes_on_past_a_hole(video, tmp_path):
     assert "damaged" in damage
 
 
+def test_a_hole_that_the_continuity_counter_misses_is_reported(tmp_path):
+    video = write_video(tmp_path / "clip.ts", numbered_scenes(60), options={"g": "10", "crf": "12"})
+    packets = np.fromfile(video, np.uint8).reshape(-1, 188)
+    of_video = np.flatnonzero((packets[:, 1] & 0x1F == 1) & (packets[:, 2] == 0))
+    starts = of_video[packets[of_video, 1] & 0x40 > 0]
+    counters = packets[starts, 3] & 0xF
+    first, last = next((a, b) for a in range(11, 50) for b in range(a + 1, 50) if counters[a] == counters[b])
+    packets[starts[first] : starts[last]] = 0
+    packets.tofile(video)
+    frames, damage = read(video)
+    assert len(frames) < 60 and "damaged" in damage
+
+
+@pytest.mark.parametrize("suffix", ["ts", "m2ts"])
+def test_a_pause_in_a_transport_stream_is_no_damage(tmp_path, suffix):
+    whole, paused = write_video(tmp_path / "whole.mp4", numbered_scenes(30)), tmp_path / f"paused.{suffix}"
+    with av.open(whole) as source, av.open(paused, "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.pts, packet.dts, packet.stream = 3 * packet.pts, 3 * packet.dts, stream
+            target.mux(packet)
+    frames, damage = read(paused)
+    assert (len(frames), damage) == (30, None)
+
+
 def test_time_goes_on_when_recordings_are_joined(tmp_path):
     video = write_video(tmp_path / "part.ts", numbered_scenes(40))
     video.write_bytes(video.read_bytes() * 2)

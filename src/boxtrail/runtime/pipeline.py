@@ -48,7 +48,10 @@ class Pipeline(Generic[Item, Output]):
         reply = self._replies.get().get()
         self._room.put(True)
         if isinstance(reply, _Failure):
-            raise reply.error
+            try:
+                raise reply.error
+            finally:
+                del reply  # the error's traceback holds this frame, and the cycle would keep the source
         return reply
 
     def pause(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 _ERRORS_IN_A_ROW = 100  # after which the rest of the file is given up
@@ -13,6 +14,8 @@ _DURATION_SLACK = 1.0  # seconds; a last frame's duration is often not stored
 _AVI_CHUNK_HEADER = 8
 _PACKETS_AT_A_JOIN = 8
 _TS_PACKET_SIZES = (188, 192, 204)
+_TS_SYNC = 0x47
+_MOST_TS_BYTES_CHECKED = 1 << 24
 _EBML_SEGMENT = bytes.fromhex("18538067")
 
 
@@ -24,6 +27,8 @@ def read_packets(
         packets = _timed_by_index(packets, stream, note_damage)
     if container.format.name == "mpegts":
         packets = _with_joins_forgiven(packets, stream)
+        if path.is_file():
+            packets = _with_holes_marked(packets, stream, path)
     is_matroska = "matroska" in container.format.name
     last_packets: dict[int, av.Packet] = {}  # by stream, the one shown last
     position = None
@@ -98,6 +103,28 @@ def _with_joins_forgiven(packets: Iterator[av.Packet], stream: av.VideoStream) -
         if len(held) > _PACKETS_AT_A_JOIN:
             yield held.popleft()
     yield from held
+
+
+def _with_holes_marked(
+    packets: Iterator[av.Packet], stream: av.VideoStream, path: Path
+) -> Iterator[av.Packet]:
+    """The continuity counter has four bits, so FFmpeg misses one hole in sixteen."""
+    due, start = None, 0
+    for packet in packets:
+        if packet.stream_index == stream.index and packet.dts is not None and packet.pos is not None:
+            if due is not None and packet.dts > due and packet.pos > start:
+                packet.is_corrupt |= not _keeps_sync(path, start, packet.pos)
+            due, start = packet.dts + 1.5 * (packet.duration or 0), packet.pos
+        yield packet
+
+
+def _keeps_sync(path: Path, start: int, end: int) -> bool:
+    """A varying frame rate skips time too, but leaves a sync byte in every transport packet."""
+    data = np.fromfile(path, np.uint8, min(end - start, _MOST_TS_BYTES_CHECKED), offset=start)
+    return any(
+        (data[: len(data) // size * size].reshape(-1, size) == _TS_SYNC).all(axis=0).any()
+        for size in _TS_PACKET_SIZES
+    )
 
 
 def _end(packet: av.Packet) -> int:
