@@ -29,6 +29,7 @@ NEEDS = {
     "a camera or a server": r"\w://|track \d|--show|--listen",
     "a GPU or a certain CPU": r"cuda|tensorrt|\.engine|bf16",
     "a download": r"--sizes",
+    "minutes of work": r"--generate \d{4}",
     "a cluster": r"cluster",
     "PyTorch, or calibration": r"^(export|train|study|doctor)\b|--untrained|--precision int8|ultralytics",
     "the reader's own data": r"\$",
