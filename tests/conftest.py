@@ -1,13 +1,17 @@
+import logging
 import os
 import signal
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
+import av
 import pytest
 import toys
 from hypothesis import settings
 
+import boxtrail
 from boxtrail import vendors
 
 vendors.switch_off_reporting()
@@ -62,3 +66,20 @@ def toy_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def toy_video(tmp_path_factory):
     return toys.write_video(tmp_path_factory.mktemp("toy") / "toy.mp4", toys.numbered_scenes(50))
+
+
+@pytest.fixture
+def refusal(toy_model, caplog, capfd):
+    """Call with a URL that must fail for this cause. Gives all that a user could see, FFmpeg's log too."""
+
+    def refuse(url, cause):
+        caplog.set_level(logging.DEBUG, "libav")
+        av.logging.set_level(av.logging.DEBUG)
+        try:
+            with pytest.raises(boxtrail.InputError, match=cause) as error:
+                boxtrail.track(url, toy_model)
+        finally:
+            av.logging.set_level(None)
+        return "".join([*traceback.format_exception(error.value), caplog.text, *capfd.readouterr()])
+
+    return refuse

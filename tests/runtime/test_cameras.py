@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import logging
 import os
 import shutil
 import signal
@@ -11,11 +10,9 @@ import ssl
 import subprocess
 import sys
 import time
-import traceback
 from contextlib import suppress
 from functools import partial
 
-import av
 import cv2
 import numpy as np
 import pytest
@@ -135,16 +132,9 @@ def test_a_password_from_the_environment_appears_nowhere(server, clip, toy_model
     ("path", "password", "cause"),
     [("locked", "wr0ng", "refused the user name, password"), ("locked", PASSWORD, "no stream at that path")],
 )
-def test_a_lone_camera_that_cannot_be_opened(server, toy_model, caplog, capfd, path, password, cause):
+def test_a_lone_camera_that_cannot_be_opened(server, refusal, path, password, cause):
     url = server.url(path=f"{path}?token=t0ken", login=f"{USER}:{password}@")
-    caplog.set_level(logging.DEBUG, "libav")
-    av.logging.set_level(av.logging.DEBUG)
-    try:
-        with pytest.raises(boxtrail.InputError, match=cause) as error:
-            boxtrail.track(url, toy_model)
-    finally:
-        av.logging.set_level(None)
-    shown = "".join([*traceback.format_exception(error.value), caplog.text, *capfd.readouterr()])
+    shown = refusal(url, cause)
     assert not any(secret in shown for secret in ("s3cr", "wr0ng", "t0ken"))
 
 

@@ -1,13 +1,10 @@
 """HLS over https, which Boxtrail fetches for FFmpeg. All on loopback."""
 
-import logging
 import shutil
 import ssl
 import time
-import traceback
 from functools import partial
 
-import av
 import numpy as np
 import pytest
 import toys
@@ -130,16 +127,13 @@ def test_a_redirect_is_followed_without_the_password(certificate, toy_model, tmp
         ("a.m3u8", "#EXTINF:1,\na.ts", "too large"),
     ],
 )
-def test_a_fault_is_named_without_secrets(
-    certificate, toy_model, tmp_path, monkeypatch, caplog, capfd, path, lines, cause
-):
+def test_a_fault_is_named_without_secrets(certificate, refusal, tmp_path, monkeypatch, path, lines, cause):
     monkeypatch.setattr(secure_hls, "_MOST_BYTES", 1000)
     segment = toys.write_video(tmp_path / "a.ts", numbered_scenes(10), "libx264", AS_A_CAMERA)
     handler, own, trusted = recorder(tmp_path), serving(certificate), certificate[0].read_text()
     untrusted = serving(make_certificate(tmp_path))
     for_another = serving(make_certificate(tmp_path, "DNS:another.invalid"))
     certificate[0].write_text(trusted + certificate[0].read_text())
-    caplog.set_level(logging.DEBUG, "libav")
     with (
         http_server(handler, own) as url,
         http_server(handler, untrusted) as stranger,
@@ -148,11 +142,5 @@ def test_a_fault_is_named_without_secrets(
         links = {"file": segment.as_uri(), "stranger": stranger, "misnamed": misnamed}
         (tmp_path / "a.m3u8").write_text(f"#EXTM3U\n{lines.format(**links)}\n")
         url = f"{url}/{path.format(**links)}?token=t0ken".replace("//", "//me:s3cret@", 1)
-        av.logging.set_level(av.logging.DEBUG)
-        try:
-            with pytest.raises(boxtrail.InputError, match=cause) as error:
-                boxtrail.track(url, toy_model)
-        finally:
-            av.logging.set_level(None)
-    shown = "".join([*traceback.format_exception(error.value), caplog.text, *capfd.readouterr()])
+        shown = refusal(url, cause)
     assert not any(secret in shown for secret in ("s3cret", "t0ken"))
