@@ -78,6 +78,38 @@ def test_a_model_that_chose_its_boxes_takes_another_nms_threshold(tmp_path):
     assert [len(Detector(model, **options)(image)) for options in ({}, {"nms_iou": 0.3})] == [2, 1]
 
 
+def grid_of_boxes(count):
+    """Rows of cx, cy, w, h and score for boxes that do not touch, best first."""
+    rows, columns = np.divmod(np.arange(count), 80)
+    sizes = np.full(count, 0.5)
+    return np.float32([columns * 0.75 + 2, rows * 0.75 + 2, sizes, sizes, np.linspace(0.9, 0.5, count)])
+
+
+@pytest.mark.parametrize(
+    ("count", "options", "kept", "warnings"),
+    [(400, {}, 400, 0), (400, {"max_detections": 7}, 7, 0), (6000, {}, 5000, 1)],
+)
+def test_a_crowd_is_kept_whole_up_to_the_limit(tmp_path, caplog, count, options, kept, warnings):
+    boxes = grid_of_boxes(count)
+    model = planted_model(tmp_path / "m.onnx", boxes[None], metadata={"names": "['a']"})
+    detector = Detector(model, precision="fp32", **options)
+    for _ in range(2):
+        assert detector(scene()).scores.tolist() == boxes[4, :kept].tolist()
+    assert caplog.text.count("has reached 5,000 boxes") == warnings
+
+
+@pytest.mark.parametrize(
+    ("found", "options", "warnings"), [(300, {}, 1), (299, {}, 0), (300, {"max_detections": 300}, 0)]
+)
+def test_a_model_whose_own_list_is_full_says_so_once(tmp_path, caplog, found, options, warnings):
+    x, y, _, _, scores = grid_of_boxes(found)
+    rows = np.zeros((1, 300, 6), np.float32)
+    rows[0, :found, :5] = np.column_stack([x, y, x + 0.5, y + 0.5, scores])
+    detector = Detector(planted_model(tmp_path / "m.onnx", rows, selects=True), precision="fp32", **options)
+    assert [len(detector(scene())) for _ in range(2)] == [found, found]
+    assert caplog.text.count("has filled its list") == warnings
+
+
 def test_a_forked_process_is_refused_where_it_would_hang(toy_model, monkeypatch):
     Detector(toy_model)(scene())
     monkeypatch.setattr("os.getpid", lambda: -1)
@@ -96,6 +128,9 @@ def test_a_forked_process_is_refused_where_it_would_hang(toy_model, monkeypatch)
         {"imgsz": "big"},
         {"conf": 25},
         {"nms": "hard"},
+        {"max_detections": 0},
+        {"max_detections": 5001},
+        {"max_detections": 2.5},
         {"nms_iou": float("nan")},
     ],
 )

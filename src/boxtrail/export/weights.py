@@ -116,7 +116,7 @@ def export_and_predict(
     settings = {"imgsz": size, "rect": dynamic, "conf": defaults.CONF, "iou": defaults.NMS_IOU}
     raw_outputs, detections = [], []
     for frame in frames:
-        (result,) = model.predict(frame, device="cpu", **settings)
+        (result,) = model.predict(frame, device="cpu", max_det=defaults.MAX_DETECTIONS, **settings)
         detections.append(result.boxes.data.numpy())
         raw_outputs.append(model.predictor.inference(model.predictor.preprocess([frame]))[0][0].numpy())
     return Export(graph, (height, width), raw_outputs, detections)

@@ -1,9 +1,11 @@
 """A model on an engine: pictures in, detections out."""
 
 import copy
+import logging
 import threading
 from collections.abc import Iterable
 from itertools import islice
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from boxtrail.errors import InputError
 from boxtrail.files import file_version
 from boxtrail.host import usable_cores
 from boxtrail.jit import kernel
+from boxtrail.limits import MAX_BOXES_IN_FRAME
 from boxtrail.names import ClassChoice, select_classes
 from boxtrail.runtime.calibration import Int8Engine, calibrated_engine
 from boxtrail.runtime.crop import Crop
@@ -29,7 +32,9 @@ from boxtrail.runtime.pictures import ArrayPicture, Picture
 from boxtrail.runtime.sources import Source
 from boxtrail.runtime.sources.samples import sample_pictures
 
-MAX_DETECTIONS = 300
+logger = logging.getLogger(__name__)
+
+_LEAST_PADDED_ROWS = 100  # a model that gives fewer was told to, or lists only what it found
 _MOST_CALIBRATED_ON = 64
 _SHAPES_KEPT = 16  # each holds a compiled copy of the model
 
@@ -49,11 +54,13 @@ class Detector:
         conf: float = defaults.CONF,
         nms: str = defaults.NMS,
         nms_iou: float = defaults.NMS_IOU,
+        max_detections: int = defaults.MAX_DETECTIONS,
         every_class: bool = False,
     ) -> None:
         check_choice(engine, device, precision)
         check_fraction("--conf", conf)
         check_fraction("--nms-iou", nms_iou)
+        check_max_detections(max_detections)
         if nms not in METHODS:
             raise InputError(f"there is no NMS method {nms!r}; choose from {', '.join(METHODS)}")
         size = None if imgsz is None else parse_imgsz(imgsz)
@@ -65,7 +72,8 @@ class Detector:
         self.names = selection.names
         self._interest = Interest(np.array(sorted(selection.labels), np.int64), float(conf), every_class)
         self._labels = np.array([selection.labels[number] for number in self._interest.classes], np.int64)
-        self._nms = nms
+        self._nms, self._max_detections = nms, int(max_detections)
+        self._warnings: set[str] = set()  # each is given once
         # A model that does its own suppression needs ours only for what it could not know.
         is_settled = self.model.layout is Layout.FINAL and (nms, nms_iou) == (defaults.NMS, defaults.NMS_IOU)
         self._nms_iou = 1.0 if is_settled and len(self.names) == len(self._labels) else float(nms_iou)
@@ -139,12 +147,35 @@ class Detector:
             output, self.model.layout, classes, self._labels, conf, self._interest.every_class
         )
         across_classes, soft = self._nms == "class-agnostic", self._nms == "soft"
-        kept = suppress(xyxy, scores, labels, self._nms_iou, across_classes, soft, conf, MAX_DETECTIONS)
+        kept = suppress(xyxy, scores, labels, self._nms_iou, across_classes, soft, conf, self._max_detections)
+        self._warn_if_full(output, len(kept))
         origin = (letterbox.left, letterbox.top)
         boxes, kept = _to_frame(xyxy, kept, origin, letterbox.scale, letterbox.frame_shape[::-1])
         if letterbox.crop:
             boxes += letterbox.crop.offset
         return Detections(boxes, scores[kept], labels[kept])
+
+    def _warn_if_full(self, output: np.ndarray, kept: int) -> None:
+        """Boxes that are lost to a cap which the user did not choose."""
+        if kept == MAX_BOXES_IN_FRAME:
+            self._warn_once(
+                f"a frame has reached {kept:,} boxes, the limit, so any weaker ones are lost; "
+                "raise --conf, or use --classes or --crop"
+            )
+        elif (
+            self.model.layout is Layout.FINAL
+            and _LEAST_PADDED_ROWS <= len(output) < self._max_detections
+            and output[:, 4].min() > self._interest.conf
+        ):
+            self._warn_once(
+                f"{self.model.label} chooses its own boxes, and a frame has filled its list, so any weaker "
+                "ones are lost; pass the .pt weights, or export them with a larger max_det"
+            )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning("%s", message)
 
     def _calibrate_once(self, image: np.ndarray) -> None:
         if self._quantises and not self._is_calibrated:
@@ -190,6 +221,13 @@ def letterboxed(picture: Picture, letterbox: Letterbox) -> np.ndarray:
 def check_fraction(option: str, value: float) -> None:
     if not 0 <= value <= 1:
         raise InputError(f"{option} must be from 0 to 1, not {value}")
+
+
+def check_max_detections(count: int) -> None:
+    if not isinstance(count, Integral) or not 1 <= count <= MAX_BOXES_IN_FRAME:
+        raise InputError(
+            f"--max-detections must be a whole number from 1 to {MAX_BOXES_IN_FRAME:,}, not {count!r}"
+        )
 
 
 def _input_size(model: ModelFile, asked: InputSize | None) -> InputSize:

@@ -24,7 +24,6 @@ from boxtrail.runtime.nms import suppress as suppress_overlaps
 logger = logging.getLogger(__name__)
 
 _REFERENCE, _EXACT = "openvino", "fp32"
-_BOXES_COMPARED = 300
 
 
 def checked_engine(engines: Sequence[Engine], pixels: np.ndarray) -> Engine:
@@ -108,6 +107,6 @@ def _answer(engine: Engine, session: Session, pixels: np.ndarray) -> Answer:
     classes = np.arange(len(engine.model.names), dtype=np.int64)
     xyxy, scores, labels = find_candidates(raw, engine.model.layout, classes, classes, defaults.CONF, True)
     kept = suppress_overlaps(
-        xyxy, scores, labels, defaults.NMS_IOU, False, False, defaults.CONF, _BOXES_COMPARED
+        xyxy, scores, labels, defaults.NMS_IOU, False, False, defaults.CONF, defaults.MAX_DETECTIONS
     )
     return Answer(raw, Detections(xyxy, scores, labels)[kept])

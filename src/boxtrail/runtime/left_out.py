@@ -12,7 +12,7 @@ from boxtrail.formats.tables import BoxTable
 from boxtrail.host import usable_cores
 from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
 from boxtrail.runtime.decoding import find_candidates
-from boxtrail.runtime.detector import MAX_DETECTIONS, Detector, letterboxed
+from boxtrail.runtime.detector import Detector, letterboxed
 from boxtrail.runtime.letterbox import Letterbox
 from boxtrail.runtime.nms import suppress
 from boxtrail.runtime.pictures import Picture
@@ -80,7 +80,9 @@ class SampledLeftOut:
             xyxy, scores, labels = find_candidates(
                 session.infer(), model.layout, classes, classes, STRONG, False
             )
-            kept = suppress(xyxy, scores, labels, defaults.NMS_IOU, True, False, STRONG, MAX_DETECTIONS)
+            kept = suppress(
+                xyxy, scores, labels, defaults.NMS_IOU, True, False, STRONG, defaults.MAX_DETECTIONS
+            )
             found.update(label for label in labels[kept].tolist() if label in self._others)
         return _hint(found, model.names, f"a sample of {len(samples)} frames")
 
