@@ -7,14 +7,16 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice, starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.names import ClassNames
 
+LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
 _SPACES = " "
 _DELIMITERS = (",", ";", "\t", "|", _SPACES)
 _MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score")
@@ -42,7 +44,12 @@ _SPELLINGS = {
     "class": "class classname cls label category",
     "origin_x": "originx",
     "origin_y": "originy",
+    "carried": "carried",
 }
+_BOXES = ("left top right bottom", "left top width height", "centre_x centre_y width height")
+
+
+_Converters = dict[int, Callable[[str], float]]  # by column
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class Columns:
     values: dict[str, np.ndarray]  # float64 by field, in the order of the file
     lines: np.ndarray
     names: ClassNames = field(default_factory=ClassNames)
-    times: dict[int, float] = field(default_factory=dict)
+    times: dict[int, float] = field(default_factory=dict)  # seconds by frame, where `values` lacks them
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,12 @@ class _Layout:
     fields: dict[str, int]  # the column of each field
 
 
+class _Rows(NamedTuple):
+    matrix: np.ndarray  # (boxes, the layout's width)
+    lines: np.ndarray
+    empty_frames: dict[int, float]  # seconds by frame, from rows such as `7,0.24,,,,,,,`
+
+
 def text_lines(data: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig")
 
@@ -71,7 +84,7 @@ def read_delimited(path: Path, data: bytes) -> Columns:
     if layout is None:
         return Columns({}, np.empty(0, np.int64))
     labels: dict[str, int] = {}
-    converters: dict[int, Callable[[str], float]] = {}
+    converters: _Converters = {}
     if layout.header:  # a column that is not needed may hold anything
         converters = {
             column: _number_or_nan for column in range(layout.width) if column not in layout.fields.values()
@@ -79,7 +92,8 @@ def read_delimited(path: Path, data: bytes) -> Columns:
     if "class" in layout.fields:
         converters[layout.fields["class"]] = lambda label: labels.setdefault(label, len(labels))
 
-    matrix, lines = _read_clean(data, layout, converters) or _read_untidy(path, data, layout, converters)
+    rows = _read_clean(data, layout, converters) or _read_untidy(path, data, layout, converters)
+    matrix = rows.matrix
     values = {name: matrix[:, column] for name, column in layout.fields.items()}
     if "centre_x" in values:
         values["left"] = values["centre_x"] - values["width"] / 2
@@ -89,7 +103,8 @@ def read_delimited(path: Path, data: bytes) -> Columns:
         values["origin_x"], values["origin_y"] = after_score[:, 1], after_score[:, 2]
     elif _holds_classes(after_score):
         values["class_id"] = after_score[:, 0]
-    return Columns(values, lines, _name_classes(values, list(labels)) if labels else ClassNames())
+    names = _name_classes(values, list(labels)) if labels else ClassNames()
+    return Columns(values, rows.lines, names, rows.empty_frames)
 
 
 def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
@@ -105,16 +120,16 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
         if line.startswith("#") or not _is_row(cells):
             titles.append((number, line))
             continue
-        if len(cells) < _FEWEST_COLUMNS:
-            raise InputError(
-                f"{path}, line {number}: a short row of {len(cells)} values; "
-                "a box needs frame, id, left, top, width and height"
-            )
         headers = [_split(title.lstrip("# "), delimiter) for _, title in titles]
         header = max(
             reversed(headers), key=lambda header: (len(_named_fields(header)), len(header)), default=[]
         )
         header = header if len(header) >= _FEWEST_COLUMNS else []
+        if len(cells) < _FEWEST_COLUMNS and len(cells) != _cells_of_empty_frame(header):
+            raise InputError(
+                f"{path}, line {number}: a short row of {len(cells)} values; "
+                "a box needs frame, id, left, top, width and height"
+            )
         fields = _fields(path, header, len(cells))
         if ":" in dict(enumerate(cells)).get(fields.get("time", -1), ""):  # a time of day, not seconds
             del fields["time"]
@@ -124,6 +139,17 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
         if not (is_header or title.startswith("#")):
             raise InputError(f"{path}, line {number}: expected a row of numbers, not {title.strip()[:40]!r}")
     return None
+
+
+def _cells_of_empty_frame(header: list[str]) -> int | None:
+    """A frame with no box is a row that fills only `frame,time`, which must begin the header."""
+    named, start = _named_fields(header), _first_column(header)
+    return start + 2 if (named.get("frame"), named.get("time")) == (start, start + 1) else None
+
+
+def _first_column(header: list[str]) -> int:
+    """A data frame's index comes first, and has no name."""
+    return 1 if header and not header[0] else 0
 
 
 def _is_blank(line: str) -> bool:
@@ -142,8 +168,8 @@ def _split(line: str, delimiter: str) -> list[str]:
     return next(_cells([line], delimiter))[1]
 
 
-def _cells(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line and cells, without the empty cells that spreadsheets leave at its end."""
+def _cells(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str], int]]:
+    """Each row's line, its cells without the empty ones at its end, and its width with them."""
     if delimiter == _SPACES:
         lines = (" ".join(line.split()) for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -151,7 +177,7 @@ def _cells(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        yield reader.line_num, cells
+        yield reader.line_num, cells, len(row)
 
 
 def _is_number(cell: str) -> bool:
@@ -174,16 +200,16 @@ def _named_fields(header: list[str]) -> dict[str, int]:
 def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
     """Columns go by their names, and by MOTChallenge's order where no name says otherwise."""
     named = _named_fields(header)
-    start = 1 if header and not header[0] else 0  # a data frame's index
+    start = _first_column(header)
     ordered = {name: start + offset for offset, name in enumerate(_MOT_ORDER) if start + offset < width}
     box_columns = range(start, start + _FEWEST_COLUMNS)
     if all(ordered.get(name) == column for name, column in named.items() if column in box_columns):
         free = {name: column for name, column in ordered.items() if column not in named.values()}
         named = free | {name: column for name, column in named.items() if name not in free or name == "score"}
-    for box in ("left top right bottom", "left top width height", "centre_x centre_y width height"):
+    for box in _BOXES:
         if named.keys() >= {"frame", *box.split()}:
-            kept = {"frame", "time", "id", "score", "class_id", "class", "origin_x", "origin_y", *box.split()}
-            return {name: column for name, column in named.items() if name in kept}
+            unused = set(" ".join(_BOXES).split()) - set(box.split())
+            return {name: column for name, column in named.items() if name not in unused}
     raise InputError(
         f"{path}: cannot find the frame and the box in the header {', '.join(header)[:120]!r}; "
         "name the columns frame, id, and either x1, y1, x2, y2 or left, top, width, height"
@@ -218,15 +244,19 @@ def _number_or_nan(cell: str) -> float:
     return float(cell.replace(",", ".")) if _is_number(cell) else np.nan
 
 
-def _read_clean(
-    data: bytes, layout: _Layout, converters: dict[int, Callable[[str], float]]
-) -> tuple[np.ndarray, np.ndarray] | None:
+def _read_clean(data: bytes, layout: _Layout, converters: _Converters) -> _Rows | None:
     """NumPy's parser is ten times faster than `_read_untidy`, but only takes one plain row on every line."""
     if layout.delimiter == ";":  # from a locale where a point may group thousands
         return None
+    rows: Iterator[str] = islice(text_lines(data), layout.first_line - 1, None)
+    set_aside: dict[int, str] = {}
+    if filled := _cells_of_empty_frame(layout.header):
+        rows = _without_ending(rows, layout.delimiter * (layout.width - filled) + "\n", set_aside)
+    if (first_row := next(rows, "")).strip() == "":  # NumPy warns if it is given no rows
+        return None
     with suppress(ValueError):
         matrix = np.loadtxt(
-            islice(text_lines(data), layout.first_line - 1, None),
+            chain([first_row], rows),
             delimiter=None if layout.delimiter == _SPACES else layout.delimiter,
             converters=dict(converters.items()) or None,
             comments=None,
@@ -235,16 +265,35 @@ def _read_clean(
         )
         blank_end = data[-1000:].removeprefix(data[-1000:].rstrip())
         lines = np.arange(layout.first_line, data.count(b"\n") - blank_end.count(b"\n") + 2)
-        if matrix.shape == (len(lines), layout.width):
-            return matrix, lines
+        starts = (row.split(layout.delimiter)[_first_column(layout.header) :] for row in set_aside.values())
+        empty = [(float(frame), float(time)) for frame, time in starts]
+        if matrix.shape == (len(lines) - len(empty), layout.width) and all(
+            starmap(_is_frame_and_time, empty)
+        ):
+            return _Rows(
+                matrix, np.delete(lines, list(set_aside)), {int(frame): time for frame, time in empty}
+            )
     return None
 
 
-def _read_untidy(
-    path: Path, data: bytes, layout: _Layout, converters: dict[int, Callable[[str], float]]
-) -> tuple[np.ndarray, np.ndarray]:
+def _without_ending(rows: Iterable[str], ending: str, set_aside: dict[int, str]) -> Iterator[str]:
+    """Leave out the rows that end so, and put their beginnings in `set_aside` by index."""
+    for index, row in enumerate(rows):
+        if row.endswith(ending):
+            set_aside[index] = row.removesuffix(ending)
+        else:
+            yield row
+
+
+def _is_frame_and_time(frame: float, seconds: float) -> bool:
+    return frame.is_integer() and 0 <= frame < LARGEST_NUMBER and abs(seconds) < LARGEST_NUMBER
+
+
+def _read_untidy(path: Path, data: bytes, layout: _Layout, converters: _Converters) -> _Rows:
     """Row by row, which allows for blank lines and decimal commas, and can say which line is wrong."""
     values, lines = array("d"), array("q")
+    empty_frames: dict[int, float] = {}
+    filled = _cells_of_empty_frame(layout.header)
     marks = _DecimalMarks(path, layout.delimiter)
     # Only a header tells a row whose last cells are empty from a row that was cut off.
     needed = layout.width
@@ -252,8 +301,16 @@ def _read_untidy(
         needed = 1 + max(column for column in range(layout.width) if column not in converters)
     number = 0
     try:
-        for number, cells in _cells(text_lines(data), layout.delimiter):
+        for number, cells, width in _cells(text_lines(data), layout.delimiter):
             if number < layout.first_line or not cells or cells[0].startswith("#") or cells == layout.header:
+                continue
+            if len(cells) == filled and width >= layout.width:
+                if "time" in layout.fields:
+                    columns = layout.fields["frame"], layout.fields["time"]
+                    frame, seconds = (marks.number(cells[column], number, column) for column in columns)
+                    if not _is_frame_and_time(frame, seconds):
+                        raise InputError(f"{path}, line {number}: expected a frame's number and its time")
+                    empty_frames[int(frame)] = seconds
                 continue
             if not needed <= len(cells) <= layout.width:
                 kind = "short" if len(cells) < needed else "long"
@@ -270,7 +327,7 @@ def _read_untidy(
     except csv.Error as error:
         raise InputError(f"{path}, line {number + 1}: {error}") from None
     marks.check()
-    return np.array(values).reshape(-1, layout.width), np.array(lines)
+    return _Rows(np.array(values).reshape(-1, layout.width), np.array(lines), empty_frames)
 
 
 class _DecimalMarks:
