@@ -7,6 +7,8 @@ MAX_BOXES_IN_FRAME = 5_000  # boxes that all overlap cost the square of their nu
 MAX_BOX_FILE_BYTES = 1 << 30
 MAX_DATASET_FILE_BYTES = 2 << 30  # a file that covers a whole dataset
 MAX_LABEL_FILE_BYTES = 16 << 20
+MAX_YAML_VALUES = 200_000  # ImageNet-21k's class names need 44,000
+MAX_YAML_DEPTH = 50
 
 
 def check_frame_size(name: object, height: int, width: int) -> None:

@@ -24,7 +24,8 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
             data = file.read(-1 if path.is_file() else most_bytes + 1)  # a pipe has no size until it is read
             if len(data) <= most_bytes:
                 return data
-    size = f"{most_bytes >> 30} GiB" if most_bytes >> 30 else f"{most_bytes >> 20} MiB"
+    units = ((30, "GiB"), (20, "MiB"), (10, "KiB"), (0, "bytes"))
+    size = next(f"{most_bytes >> bits} {unit}" for bits, unit in units if most_bytes >> bits)
     raise InputError(f"{path} is larger than {size}, the limit for such a file")
 
 

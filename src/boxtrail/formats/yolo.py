@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from boxtrail.errors import InputError
 from boxtrail.formats.images import images_below, written_parts
 from boxtrail.formats.labels import (
@@ -21,6 +19,7 @@ from boxtrail.formats.labels import (
     split_of,
 )
 from boxtrail.formats.plain_text import read_text
+from boxtrail.formats.yaml_file import read_yaml
 from boxtrail.limits import MAX_DATASET_FILE_BYTES
 from boxtrail.names import ClassNames
 
@@ -30,11 +29,7 @@ _MAX_CLASS = 1_000_000
 
 
 def read_yolo_yaml(path: Path, split: str | None, order: str | None) -> Dataset:
-    try:
-        # Everything stays text: YAML would turn the class names "no" and "007" into False and 7.
-        settings = yaml.load(read_text(path), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    settings = read_yaml(path, as_text=True)
     if not isinstance(settings, dict):
         settings = {}
     entries = {split_of([key]): settings[key] for key in ("train", "valid", "val", "test") if key in settings}
@@ -45,7 +40,8 @@ def read_yolo_yaml(path: Path, split: str | None, order: str | None) -> Dataset:
     chosen, keys = choose_split(entries, split, path)
     images: list[Path] = []
     for key in keys:
-        for entry in map(str, entries[key] if isinstance(entries[key], list) else [entries[key]]):
+        listed = entries[key] if isinstance(entries[key], list) else [entries[key]]
+        for entry in dict.fromkeys(map(str, listed)):
             if found := _locate(entry, bases):
                 images += images_below(found) if found.is_dir() else _listed_images(found, bases)
             elif key == "test" and len(keys) > 1:  # Roboflow lists it even when it is empty
