@@ -73,18 +73,17 @@ def test_camera_motion_can_be_switched_off(write, encoding, none):
         ("", "key: value"),
         ("a: [", "not valid YAML"),
         ("a: !!python/name:os.getcwd", "not valid YAML"),
-        ("#" * 70_000, "larger than"),
+        ("#" * 70_000, "larger than 64 KiB"),
         ("track_buffer: 3", "tracker_type must be bytetrack or botsort"),
         ("tracker_type: ocsort", "not 'ocsort'"),
         ("tracker_type: bytetrack\ntrack_bufer: 3", "did you mean 'track_buffer'"),
-        ("tracker_type: bytetrack\ngmc_method: none", "unknown key 'gmc_method' for bytetrack"),
+        ("tracker_type: botsort\ncmc_method: none", "did you mean 'gmc_method'"),
         ("tracker_type: bytetrack\nmatch_thresh: 80", "from 0 to 1, not 80"),
         ("tracker_type: bytetrack\nmatch_thresh: 0,8", "from 0 to 1, not '0,8'"),
         ("tracker_type: bytetrack\nmatch_thresh: .nan", "from 0 to 1"),
-        ("tracker_type: bytetrack\ntrack_buffer: 1.5", "whole number"),
+        ("tracker_type: bytetrack\ntrack_buffer: -1", "a number from 0, not -1"),
         ("tracker_type: bytetrack\nfuse_score: maybe", "true or false"),
-        ("tracker_type: botsort\ngmc_method: sift", "'sift' is not supported"),
-        ("tracker_type: botsort\nwith_reid: true", "with_reid is not supported"),
+        ("tracker_type: botsort\ngmc_method: surf", "one of sparseOptFlow, orb, sift, ecc, none"),
     ],
     ids=lambda value: value[:50],
 )
@@ -105,3 +104,28 @@ def test_bad_file_is_refused_in_one_line(write, text, message):
 def test_unknown_tracker(name, message):
     with pytest.raises(InputError, match=message):
         Tracker(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "warning"),
+    [
+        (
+            "bytetrack",
+            "gmc_method: orb\nappearance_thresh: 0.3",
+            "bytetrack: 'gmc_method', 'appearance_thresh'",
+        ),
+        ("bytetrack", "with_reid: true\nmodel: auto", "no effect on bytetrack: 'with_reid', 'model'"),
+        ("bytetrack", "min_box_area: 10\nmot20: no\nframe_rate: 25", "'min_box_area', 'mot20', 'frame_rate'"),
+        ("botsort", "match_thresh_second: 0.7\nreid: {weights: [a]}", "'match_thresh_second', 'reid'"),
+        ("botsort", "with_reid: true\nmodel: osnet.pt", "with_reid and model have no effect"),
+        ("botsort", "gmc_method: orb", "orb runs as sparseOptFlow"),
+        ("botsort", "gmc_method: ecc", "ecc runs as sparseOptFlow"),
+        ("botsort", "fuse_score: 1\ntrack_buffer: 30.5", ""),
+    ],
+)
+def test_what_ultralytics_accepts_runs_and_idle_keys_are_named_once(write, caplog, name, lines, warning):
+    path = write(f"{ultralytics_file(name).read_text('utf-8')}\n{lines}")
+    assert load_settings(path) == load_settings(ultralytics_file(name))
+    assert Tracker(path).update([[*ROW, 0.9]]).ids.tolist() == [1]
+    assert len(caplog.messages) == bool(warning)
+    assert warning in caplog.text

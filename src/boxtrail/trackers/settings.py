@@ -1,14 +1,17 @@
 """The named trackers, each a setting of the one core, and Ultralytics' YAML files for two of them."""
 
 import difflib
+import logging
 from dataclasses import astuple, dataclass, fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from boxtrail.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,8 @@ NAMED = {
 }
 
 _LARGEST_FILE = 1 << 16
-_SHARE, _COUNT, _SWITCH, _TEXT = "a number from 0 to 1", "a whole number from 0", "true or false", "text"
+_SHARE, _COUNT, _SWITCH, _TEXT = "a number from 0 to 1", "a number from 0", "true or false", "text"
 _COMMON_KEYS = {
-    "tracker_type": _TEXT,
     "track_high_thresh": _SHARE,
     "track_low_thresh": _SHARE,
     "new_track_thresh": _SHARE,
@@ -73,12 +75,10 @@ _KEYS = {
         "gmc_method": _TEXT,
         "proximity_thresh": _SHARE,
         "appearance_thresh": _SHARE,
-        "with_reid": _SWITCH,
-        "model": _TEXT,
     },
 }
 _ULTRALYTICS_BUFFER = 30
-_COMPENSATES = {"sparseoptflow": True, "none": False}  # by gmc_method
+_GMC_METHODS = ("sparseOptFlow", "orb", "sift", "ecc", "none")
 
 
 def load_settings(name: str | Path | Settings) -> Settings:
@@ -89,42 +89,63 @@ def load_settings(name: str | Path | Settings) -> Settings:
     path = Path(str(name))
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"unknown tracker {str(name)!r}; choose {', '.join(NAMED)} or a YAML file")
-    given = {key: _unquoted(value) for key, value in _read_yaml(path).items()}
-    _check(path, given)
-    base = NAMED[given["tracker_type"]]
+    tracker_type, given = _read_file(path)
+    base = NAMED[tracker_type]
     return replace(
         base,
         compensates_motion=base.compensates_motion and _compensates(path, given),
         low_score=given.get("track_low_thresh", base.low_score),
         high_score=given.get("track_high_thresh", base.high_score),
         new_score=given.get("new_track_thresh", base.new_score),
-        lifetime=given.get("track_buffer", _ULTRALYTICS_BUFFER),
+        lifetime=int(given.get("track_buffer", _ULTRALYTICS_BUFFER)),
         counts_updates=True,
         min_similarity=1 - given.get("match_thresh", 1 - base.min_similarity),
-        fuses_score=given.get("fuse_score", base.fuses_score),
+        fuses_score=bool(given.get("fuse_score", base.fuses_score)),
         min_likeness=given.get("appearance_thresh", base.min_likeness),
         likeness_iou=given.get("proximity_thresh", base.likeness_iou),
     )
 
 
-def _read_yaml(path: Path) -> dict[Any, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
-    except OSError as error:
-        hint = f"; for the built-in tracker, pass {path.stem}" if path.stem in NAMED else ""
-        raise InputError(f"cannot read {path}: {error.strerror}{hint}") from None
-    if len(data) > _LARGEST_FILE:
-        raise InputError(
-            f"{path} is larger than {_LARGEST_FILE >> 10} KiB, the limit for a tracker's settings"
-        )
-    try:
-        given = yaml.safe_load(data)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(given, dict):
+def _read_file(path: Path) -> tuple[str, dict[str, Any]]:
+    """The file's tracker_type, and the checked values of the keys that this tracker uses."""
+    from boxtrail.formats.yaml_file import read_yaml  # a named tracker starts sooner without PyYAML
+
+    if path.stem in NAMED and not path.exists():
+        raise InputError(f"cannot find {path}; for the built-in tracker, pass {path.stem}")
+    content = read_yaml(path, _LARGEST_FILE)
+    if not isinstance(content, dict):
         raise InputError(f"{path} must hold lines of `key: value`, such as `tracker_type: bytetrack`")
-    return given
+    tracker_type = content.pop("tracker_type", None)
+    if not isinstance(tracker_type, str) or tracker_type not in _KEYS:
+        raise InputError(f"{path}: tracker_type must be {' or '.join(_KEYS)}, not {_shown(tracker_type)}")
+    kinds = _KEYS[tracker_type]
+    given = {key: _unquoted(content.pop(key)) for key in kinds if key in content}
+    for key, value in given.items():
+        if not _fits(value, kinds[key]):
+            raise InputError(f"{path}: {key} must be {kinds[key]}, not {_shown(value)}")
+    _report_unused(path, tracker_type, content, missing=[key for key in kinds if key not in given])
+    return tracker_type, given
+
+
+def _report_unused(path: Path, tracker_type: str, unused: dict[Any, Any], missing: list[str]) -> None:
+    """Ultralytics ignores spare keys but fails on missing ones, so a misspelt key is an error here too."""
+    if tracker_type == "botsort":
+        unused.pop("model", None)
+        if unused.pop("with_reid", False):
+            _warn_once(
+                f"{path}: with_reid and model have no effect, as Boxtrail runs no re-identification model; "
+                "proximity_thresh and appearance_thresh apply only to embeddings passed to Tracker.update"
+            )
+    for key in unused:
+        if close := difflib.get_close_matches(str(key).lower(), missing, n=1, cutoff=0.85):
+            raise InputError(f"{path}: unknown key {key!r} for {tracker_type}; did you mean {close[0]!r}?")
+    if unused:
+        _warn_once(f"{path}: these keys have no effect on {tracker_type}: {', '.join(map(repr, unused))}")
+
+
+@cache  # `eval` and `bench` read the file again for each row and sequence
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _unquoted(value: Any) -> Any:
@@ -135,30 +156,12 @@ def _unquoted(value: Any) -> Any:
         return value
 
 
-def _check(path: Path, given: dict[Any, Any]) -> None:
-    kind = given.get("tracker_type")
-    if not isinstance(kind, str) or kind not in _KEYS:
-        raise InputError(f"{path}: tracker_type must be {' or '.join(_KEYS)}, not {_shown(kind)}")
-    for key, value in given.items():
-        if key not in _KEYS[kind]:
-            close = difflib.get_close_matches(str(key), _KEYS[kind], n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(_KEYS[kind])}"
-            raise InputError(f"{path}: unknown key {key!r} for {kind}; {hint}")
-        if not _fits(value, _KEYS[kind][key]):
-            raise InputError(f"{path}: {key} must be {_KEYS[kind][key]}, not {_shown(value)}")
-    if given.get("with_reid"):
-        raise InputError(
-            f"{path}: with_reid is not supported, as Boxtrail runs no re-identification model; "
-            "set it to false, and pass your own embeddings to Tracker.update"
-        )
-
-
 def _fits(value: Any, kind: str) -> bool:
     is_number = type(value) in (int, float)
     return {
         _SHARE: is_number and 0 <= value <= 1,
-        _COUNT: is_number and 0 <= value < 1e15 and value == int(value),
-        _SWITCH: isinstance(value, bool),
+        _COUNT: is_number and 0 <= value < 1e15,
+        _SWITCH: value in (True, False),
         _TEXT: value is None or isinstance(value, str),
     }[kind]
 
@@ -169,6 +172,8 @@ def _shown(value: Any) -> str:
 
 def _compensates(path: Path, given: dict[Any, Any]) -> bool:
     method = str(given.get("gmc_method", "sparseOptFlow"))
-    if method.lower() not in _COMPENSATES:
-        raise InputError(f"{path}: gmc_method {method!r} is not supported; choose sparseOptFlow or none")
-    return _COMPENSATES[method.lower()]
+    if method.lower() not in map(str.lower, _GMC_METHODS):
+        raise InputError(f"{path}: gmc_method must be one of {', '.join(_GMC_METHODS)}, not {method!r}")
+    if method.lower() in ("orb", "sift", "ecc"):
+        _warn_once(f"{path}: gmc_method {method} runs as sparseOptFlow, Boxtrail's only camera motion method")
+    return method.lower() != "none"
