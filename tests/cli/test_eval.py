@@ -7,6 +7,7 @@ from typer.main import get_command
 
 from boxtrail import InputError
 from boxtrail.cli import app
+from boxtrail.eval.tracking import GroundTruth
 from boxtrail.runtime.models import resolve_model
 from boxtrail.scenes.clips import write_clip
 
@@ -75,6 +76,27 @@ def test_frames_may_count_from_zero_only_in_both_files(run):
         run(*FILES)
     result = run("--gt", "tracks.txt", "--tracks", "tracks.txt")
     assert (result["frames"], result["hota"]) == (2, 100)
+
+
+@pytest.mark.parametrize("row", ["{},0,{},50,40,80,-1,-1,-1,-1\n", "{},person,0,{},50,40,80\n"])
+@pytest.mark.parametrize(("gt_first", "tracks_first"), [(0, 1), (1, 0)])
+def test_the_user_says_which_file_counts_from_zero(run, row, gt_first, tracks_first):
+    Path("gt.txt").write_text("".join(row.format(n + gt_first, 30 * n) for n in range(4)))
+    Path("tracks.txt").write_text("".join(f"{n + tracks_first},1,{30 * n},50,40,80,0.9\n" for n in range(4)))
+    with pytest.raises(InputError, match=f"--gt-first-frame {gt_first}"):
+        run(*FILES)
+    result = run(*FILES, "--gt-first-frame", gt_first)
+    assert (result["frames"], result["hota"]) == (4, 100)
+    assert GroundTruth.read("gt.txt", first_frame=gt_first).table.frames.tolist() == [1, 2, 3, 4]
+
+
+def test_the_first_frame_is_applied_once_and_never_ignored(run):
+    Path("gt.txt").write_text("0,1,0,0,5,5\n1,1,20,0,5,5\n")
+    assert run("--gt", "gt.txt", "--tracks", "gt.txt", "--gt-first-frame", 0)["hota"] == 100
+    with pytest.raises(InputError, match="line 1: this is frame 0, but the first frame was given as 1"):
+        run(*FILES, "--gt-first-frame", 1)
+    with pytest.raises(InputError, match="--gt-first-frame cannot be used"):
+        run("--data", "data.yaml", "--gt-first-frame", 0)
 
 
 def test_min_score_and_an_empty_result(run):

@@ -63,3 +63,27 @@ def test_a_file_may_hold_only_empty_frames():
 def test_a_cut_off_or_faulty_row_is_not_an_empty_frame(row):
     with pytest.raises(InputError, match="line 7"):
         read(WITH_EMPTY_FRAMES + row)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["0,{},7,20,50,40,80", "0,7,20,50,40,80,{}", "0,7,20,50,40,80,1,-1,-1,-1,{}", "0;{};7;20;50;40;80;1"],
+)
+def test_a_name_column_needs_no_header(row):
+    columns = read(f"{row.format('traffic light')}\n{row.format('行人')}\n")
+    fields = ("frame", "id", "left", "top", "width", "height")
+    assert [columns.values[name][0] for name in fields] == [0, 7, 20, 50, 40, 80]
+    assert [columns.names[int(number)] for number in columns.values["class_id"]] == ["traffic light", "行人"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,car7,20,50,40,80,1\n",  # the id is text
+        "1,7,20,50,40,80,high\n2,7,20,50,40,80,0.9\n",  # a score is mistyped
+        "1,7,car,20,50,40,80\n",
+    ],
+)
+def test_other_text_is_refused_with_a_way_in(text):
+    with pytest.raises(InputError, match=r"line 1: column . holds .* start the file with a header"):
+        read(text)

@@ -249,3 +249,14 @@ def test_held_out_seeds_cannot_be_trained_on():
 def test_the_command_prints_json(cli):
     result = json.loads(cli("dataset", "--generate", 10, "--frames", 2, "--json").stdout)
     assert (result["train"]["images"], result["val"]["images"]) == (14, 6)
+
+
+def test_darklabel_files_count_frames_from_zero_and_name_their_classes(tmp_path):
+    source = write_sequence(tmp_path / "in" / "a", labels=None)
+    (source / "gt" / "gt.txt").write_text("0,boot,0,20,10,40,30\n2,boot,0,20,10,40,30\n")
+    with pytest.raises(InputError, match="--gt-first-frame 0"):
+        build_dataset(source, tmp_path / "out", FRAMES)
+    build_dataset(source, tmp_path / "out", FRAMES, gt_first_frame=0)
+    dataset = read_dataset(tmp_path / "out")
+    assert dataset.names == {0: "boot"}
+    assert sorted(image.path.stem[-1] for image in dataset.images if len(image.classes)) == ["1", "3"]

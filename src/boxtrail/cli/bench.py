@@ -17,6 +17,7 @@ def bench(
         Option(help="A video, a folder of images or a sequence.", show_default="a generated clip"),
     ] = None,
     gt: Annotated[Path | None, Option(help="The source's ground truth, to add accuracy to each row.")] = None,
+    gt_first_frame: results.GtFirstFrame = None,
     sizes: Annotated[
         list[str] | None,
         Option(help="YOLOv8 sizes, with commas.", show_default="n,s,m,l,x unless --model is given"),
@@ -49,6 +50,8 @@ def bench(
     for option, value in (("--seconds", seconds), ("--target-fps", target_fps)):
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{option} must be above zero, not {value:g}")
+    if gt_first_frame is not None and not gt:
+        raise InputError("there is no --gt, so --gt-first-frame cannot be used")
 
     from boxtrail.eval.bench import official_models, run_bench
     from boxtrail.eval.bench_report import bench_report
@@ -64,7 +67,9 @@ def bench(
     grid = Grid(models, imgsz, engine, precision, tracker)
     effort, hardware = Effort(repeats, seconds), describe_hardware()
     detector = {"device": device, "classes": classes, "conf": conf, "nms": nms, "nms_iou": nms_iou}
-    outcome = run_bench(grid, source, gt, max_frames, effort, untrained=untrained, **detector)
+    outcome = run_bench(
+        grid, source, gt, max_frames, effort, untrained=untrained, gt_first_frame=gt_first_frame, **detector
+    )
     destinations.deliver(bench_report(outcome, effort, hardware, target_fps))
     if outcome.failures:
         raise BoxtrailError(outcome.failures[0])

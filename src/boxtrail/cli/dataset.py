@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from boxtrail import defaults
-from boxtrail.cli import console, options
+from boxtrail.cli import console, options, results
 from boxtrail.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,14 +29,20 @@ Seed = Annotated[int, Option("--seed", min=0, max=2**31, help="The same seed giv
 
 
 def choose_source(
-    source: Path | None, clips: int | None, frames: int | None, box_order: str | None, seed: int
+    source: Path | None,
+    clips: int | None,
+    frames: int | None,
+    box_order: str | None,
+    gt_first_frame: int | None,
+    seed: int,
 ) -> "Path | Generated":
     from boxtrail.scenes.clips import FRAMES
     from boxtrail.training.dataset import Generated
 
     if source is None and clips is not None:
-        if box_order:
-            raise InputError("--box-order is for your own labels, not for generated clips")
+        if box_order or gt_first_frame is not None:
+            option = "--box-order" if box_order else "--gt-first-frame"
+            raise InputError(f"{option} is for your own labels, not for generated clips")
         return Generated(clips, FRAMES if frames is None else frames, seed)
     if source is None or clips is not None:
         raise InputError("give either labelled data or --generate with a number of clips")
@@ -54,6 +60,7 @@ def dataset(
     min_instances: MinInstances = 0,
     every: Every = 1,
     box_order: BoxOrder = None,
+    gt_first_frame: results.GtFirstFrame = None,
     split: Split = "videos",
     val_share: ValShare = defaults.VAL_SHARE,
     seed: Seed = 0,
@@ -64,8 +71,10 @@ def dataset(
     from boxtrail.training.dataset import DATA_FILE, Choices, build_dataset
 
     choices = Choices(classes, min_instances, every, split, val_share, seed)
-    chosen = choose_source(source, generate, frames, box_order, seed)
-    sides = build_dataset(chosen, out, choices, box_order=box_order, overwrite=overwrite)
+    chosen = choose_source(source, generate, frames, box_order, gt_first_frame, seed)
+    sides = build_dataset(
+        chosen, out, choices, box_order=box_order, gt_first_frame=gt_first_frame, overwrite=overwrite
+    )
     if as_json:
         print(
             json.dumps({"data": str(out / DATA_FILE), **{name: asdict(side) for name, side in sides.items()}})

@@ -24,6 +24,7 @@ def evaluate(
     gt: Annotated[
         Path | None, Option(help="Ground truth: a file, a sequence, or a folder of sequences.")
     ] = None,
+    gt_first_frame: results.GtFirstFrame = None,
     tracks: Annotated[
         list[Path] | None,
         Option(
@@ -96,7 +97,12 @@ def evaluate(
         from boxtrail.formats.coco import is_coco_file
 
         unused = {"gt": gt, "tracks": tracks, "source": source, "frames": frames, "min_score": min_score}
-        _refuse("--data scores detections in images", **unused, **following)
+        _refuse(
+            "--data scores detections in images",
+            gt_first_frame=gt_first_frame is not None,
+            **unused,
+            **following,
+        )
         # Which files the dataset uses is known only once it is read, so no COCO file is ever replaced.
         existing = [path for path in map(Path, out or []) if path.is_file()]
         destinations(data, *filter(is_coco_file, existing)).deliver(
@@ -119,6 +125,8 @@ def evaluate(
         )
     sequences = pair_sequences(source, gt)
     labels = [sequence.truth for sequence in sequences]
+    if not any(labels):
+        _refuse("there is no ground truth", gt_first_frame=gt_first_frame is not None)
     if tracks:
         from boxtrail.eval.result_files import find_result_files
 
@@ -138,7 +146,15 @@ def evaluate(
             raise InputError("--tracks needs ground truth to be scored against; give it with --gt")
         files = [file for path in tracks for file in find_result_files(path, sequences)]
         destinations(*labels, *files).deliver(
-            _score_files(tracks, sequences, frames, classes, min_score, prefer_footage=source is not None)
+            _score_files(
+                tracks,
+                sequences,
+                gt_first_frame,
+                frames,
+                classes,
+                min_score,
+                prefer_footage=source is not None,
+            )
         )
         return
 
@@ -146,6 +162,7 @@ def evaluate(
         _score_engines(
             choices,
             sequences,
+            gt_first_frame,
             frames=frames,
             conf=defaults.CONF if conf is None else conf,
             min_score=min_score,
@@ -168,6 +185,7 @@ def _refuse(reason: str, **given: object) -> None:
 def _score_files(
     tracks: list[Path],
     sequences: list["Sequence"],
+    gt_first_frame: int | None,
     frames: int | None,
     classes: list[str] | None,
     min_score: float,
@@ -178,7 +196,7 @@ def _score_files(
     from boxtrail.eval.scoring import read_truths
     from boxtrail.eval.tracking_report import tracking_report
 
-    truths = read_truths(sequences)
+    truths = read_truths(sequences, gt_first_frame)
     lengths = [known_length(sequence, frames, prefer_footage=prefer_footage) for sequence in sequences]
     return tracking_report(
         [
@@ -189,14 +207,17 @@ def _score_files(
 
 
 def _score_engines(
-    choices: tuple[list[str] | None, ...], sequences: list["Sequence"], **settings: Any
+    choices: tuple[list[str] | None, ...],
+    sequences: list["Sequence"],
+    gt_first_frame: int | None,
+    **settings: Any,
 ) -> "Report":
     from boxtrail.eval.runs import score_engines
     from boxtrail.eval.scoring import read_truths
     from boxtrail.eval.setups import Grid
     from boxtrail.eval.tracking_report import tracking_report
 
-    truths = read_truths(sequences) if any(sequence.truth for sequence in sequences) else None
+    truths = read_truths(sequences, gt_first_frame) if any(sequence.truth for sequence in sequences) else None
     grid = Grid(*choices)
     if truths is None and len(grid.combinations()) == 1:
         raise InputError(

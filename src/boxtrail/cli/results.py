@@ -21,6 +21,16 @@ Out = Annotated[
         help="Save as .html, .json, .jsonl or .csv; - is JSON Lines on standard output. May repeat.",
     ),
 ]
+GtFirstFrame = Annotated[
+    int | None,
+    Option(
+        "--gt-first-frame",
+        min=0,
+        max=1,
+        metavar="0|1",
+        help="The number that the ground truth gives to the first frame. DarkLabel counts from 0.",
+    ),
+]
 
 
 class Destinations:

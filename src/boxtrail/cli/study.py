@@ -32,6 +32,7 @@ def study(
     min_instances: dataset.MinInstances = 0,
     every: dataset.Every = 1,
     box_order: dataset.BoxOrder = None,
+    gt_first_frame: results.GtFirstFrame = None,
     split: dataset.Split = "videos",
     val_share: dataset.ValShare = defaults.VAL_SHARE,
     scratch: train.Scratch = False,
@@ -58,13 +59,14 @@ def study(
         for rate in _items(rates or [RATES])
     ]
     grid = Study(
-        dataset.choose_source(source, generate, frames, box_order, seed),
+        dataset.choose_source(source, generate, frames, box_order, gt_first_frame, seed),
         Choices(classes, min_instances, every, split, val_share, seed),
         recipes,
         _items(trackers or [*NAMED]),
         min_score,
         out,
         box_order,
+        gt_first_frame,
         device,
     )
     results.Destinations(None, as_json=as_json, overwrite=overwrite).deliver(grid.run(overwrite=overwrite))

@@ -79,13 +79,14 @@ def run_bench(
     effort: Effort,
     *,
     untrained: bool = False,
+    gt_first_frame: int | None = None,
     **options: Any,
 ) -> Outcome:
     """`untrained` is for the official names among the models. `options` are the other ones of `Detector`."""
     with _sequence(source, gt) as sequence:
         clip, shape = _open_clip(sequence.footage, max_frames)
         described = {"name": str(source or "a generated clip"), "width": shape[1], "height": shape[0]}
-        truths = read_truths([sequence]) if gt else []
+        truths = read_truths([sequence], gt_first_frame) if gt else []
         cases, notes = _plan(grid, untrained, truths, options)
         rows, failures = [], []
         for number, case in enumerate(cases, 1):

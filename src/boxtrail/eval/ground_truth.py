@@ -23,17 +23,26 @@ class GroundTruth:
     table: BoxTable  # every row
     counted: np.ndarray  # (n,) bool
     distractors: np.ndarray  # (n,) bool: a prediction that matches one is neither right nor wrong
+    first_frame: int | None = None  # the number that the user says the file gives to the first frame
 
     @classmethod
-    def read(cls, path: str | Path, *, needs_ids: bool = True) -> Self:
+    def read(cls, path: str | Path, *, first_frame: int | None = None, needs_ids: bool = True) -> Self:
+        """Pass `first_frame=0` for a file that counts frames from 0. They are then counted from 1."""
+        if first_frame not in (None, 0, 1):
+            raise InputError(f"the ground truth's first frame must be 0 or 1, not {first_frame!r}")
         path = Path(path)
         table = read_boxes(path)
+        if first_frame == 0:
+            table = one_frame_later(table)
+        elif first_frame == 1 and has_frame_zero(table):
+            raise InputError(f"{table.place(0)}: this is frame 0, but the first frame was given as 1")
         if needs_ids:
             table.require_ids()
         if not table.names and (labels := read_class_names(path)):
             table = _named(table, labels)
         names = [read_sequence_info(path).name, *path.absolute().parts[-3:]]
-        return cls.of(table, mot20=any(name.upper().startswith("MOT20") for name in names))
+        truth = cls.of(table, mot20=any(name.upper().startswith("MOT20") for name in names))
+        return replace(truth, first_frame=first_frame)
 
     @classmethod
     def of(cls, table: BoxTable, *, mot20: bool = False) -> Self:
@@ -46,7 +55,9 @@ class GroundTruth:
         return cls(table, counted & (table.classes == _PEDESTRIAN), np.isin(table.classes, forgiven))
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.table[rows], self.counted[rows], self.distractors[rows])
+        return replace(
+            self, table=self.table[rows], counted=self.counted[rows], distractors=self.distractors[rows]
+        )
 
     def prepare(self, predicted: BoxTable) -> tuple[BoxTable, BoxTable]:
         """The ground truth and the predictions that are scored."""
@@ -57,6 +68,15 @@ class GroundTruth:
             kept[matches.predicted[self.distractors[matches.truth]]] = False
             predicted = predicted[kept]
         return self.table if self.counted.all() else self.table[self.counted], predicted
+
+
+def has_frame_zero(table: BoxTable) -> bool:
+    return bool(len(table) and table.frames[0] == 0)
+
+
+def one_frame_later(table: BoxTable) -> BoxTable:
+    times = {frame + 1: seconds for frame, seconds in table.times.items()}
+    return replace(table, frames=table.frames + 1, times=times)
 
 
 def _named(table: BoxTable, labels: ClassNames) -> BoxTable:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.eval.classes import Aligned, align, classes_in
-from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.ground_truth import GroundTruth, has_frame_zero, one_frame_later
 from boxtrail.eval.tracking import Scores, combine, last_with_a_box, score_tracks
 from boxtrail.formats.sequences import Sequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
@@ -54,12 +53,12 @@ class ScoredRun:
         return {**self.description, **self.scores.summary(), "sequences": sequences}
 
 
-def read_truths(sequences: Iterable[Sequence]) -> list[GroundTruth]:
+def read_truths(sequences: Iterable[Sequence], first_frame: int | None = None) -> list[GroundTruth]:
     truths = []
     for sequence in sequences:
         if sequence.truth is None:
             raise InputError(f"the sequence {sequence.name} has no gt/gt.txt")
-        truths.append(GroundTruth.read(sequence.truth))
+        truths.append(GroundTruth.read(sequence.truth, first_frame=first_frame))
     # A sequence that shows only some of a set's numbered classes is still labelled for them all.
     numbered = [not truth.table.names and (truth.table.classes != NO_CLASS).any() for truth in truths]
     numbers = classes_in(
@@ -76,7 +75,7 @@ def read_truths(sequences: Iterable[Sequence]) -> list[GroundTruth]:
 def check_scorable(truth: GroundTruth, classes: ClassChoice, names: ClassNames) -> None:
     """Raise now what `score_sequence` would raise only after a model has run."""
     no_tracks = BoxTable.stack([])
-    _count_from_zero(truth.table, no_tracks)
+    _counted_from_one(truth, no_tracks)
     align(truth, no_tracks, classes, names)
 
 
@@ -89,10 +88,7 @@ def score_sequence(
     names: ClassNames,
 ) -> ScoredSequence:
     """`names` holds every class that the tracks could have."""
-    notes = []
-    if _count_from_zero(truth.table, tracks):
-        truth, tracks = replace(truth, table=_one_later(truth.table)), _one_later(tracks)
-        notes.append("The files count frames from 0; they are shown here counted from 1.")
+    truth, tracks, notes = _counted_from_one(truth, tracks)
     if length is None:
         length = _last_labelled(truth.table, tracks)
         notes.append(
@@ -121,21 +117,26 @@ def score_sequence(
     return ScoredSequence(sequence, length, aligned, scores, [*notes, *aligned.notes])
 
 
-def _count_from_zero(truth: BoxTable, tracks: BoxTable) -> bool:
-    """Both files may. If only one does, the other's frame 1 could be its first or its second."""
-    from_zero = [table for table in (truth, tracks) if len(table) and table.frames[0] == 0]
-    others = [table for table in (truth, tracks) if table not in from_zero and (len(table) or not table.path)]
-    if from_zero and others:
-        other: Path | str = others[0].path or "the video"
+def _counted_from_one(truth: GroundTruth, tracks: BoxTable) -> tuple[GroundTruth, BoxTable, list[str]]:
+    """Both files may count from 0. If only one has a frame 0, the other's frame 1 may be first or second."""
+    labels = truth.table
+    if not (has_frame_zero(labels) or has_frame_zero(tracks)):
+        return truth, tracks, []
+    if truth.first_frame is not None:
+        note = f"{tracks.path} counts frames from 0; they are shown here counted from 1."
+        return truth, one_frame_later(tracks), [note]
+    if not has_frame_zero(tracks) and (len(tracks) or not tracks.path):
         raise InputError(
-            f"{from_zero[0].place(0)}: frames are counted from 0 here, but {other} has no frame 0; "
-            "number the frames of both from 1"
+            f"{labels.place(0)}: frames are counted from 0 here, but {tracks.path or 'the video'} has no "
+            "frame 0; if that counts from 1, pass --gt-first-frame 0"
         )
-    return bool(from_zero)
-
-
-def _one_later(table: BoxTable) -> BoxTable:
-    return replace(table, frames=table.frames + 1)
+    if not has_frame_zero(labels) and len(labels):
+        raise InputError(
+            f"{tracks.place(0)}: frames are counted from 0 here, but {labels.path} has no frame 0; "
+            "say how that counts them, with --gt-first-frame 0 or --gt-first-frame 1"
+        )
+    note = "The files count frames from 0; they are shown here counted from 1."
+    return replace(truth, table=one_frame_later(labels)), one_frame_later(tracks), [note]
 
 
 def _last_labelled(truth: BoxTable, tracks: BoxTable) -> Length:

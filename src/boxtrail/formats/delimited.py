@@ -93,6 +93,8 @@ def read_delimited(path: Path, data: bytes) -> Columns:
         converters[layout.fields["class"]] = lambda label: labels.setdefault(label, len(labels))
 
     rows = _read_clean(data, layout, converters) or _read_untidy(path, data, layout, converters)
+    if not layout.header and any(map(_is_number, labels)):  # so the first row's text was a fault, not a name
+        raise _not_a_number(path, layout.first_line, layout.fields["class"], next(iter(labels)))
     matrix = rows.matrix
     values = {name: matrix[:, column] for name, column in layout.fields.items()}
     if "centre_x" in values:
@@ -130,7 +132,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
                 f"{path}, line {number}: a short row of {len(cells)} values; "
                 "a box needs frame, id, left, top, width and height"
             )
-        fields = _fields(path, header, len(cells))
+        fields = _fields(path, header or _implied_header(cells), len(cells))
         if ":" in dict(enumerate(cells)).get(fields.get("time", -1), ""):  # a time of day, not seconds
             del fields["time"]
         return _Layout(delimiter, number, header, max(len(header), len(cells)), fields)
@@ -139,6 +141,19 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
         if not (is_header or title.startswith("#")):
             raise InputError(f"{path}, line {number}: expected a row of numbers, not {title.strip()[:40]!r}")
     return None
+
+
+def _implied_header(first_row: list[str]) -> list[str]:
+    """For a file with no header: DarkLabel puts a class name after the frame, and other tools put it last."""
+    texts = [column for column, cell in enumerate(first_row) if not _is_number(cell)]
+    if len(first_row) <= _FEWEST_COLUMNS or len(texts) != 1 or not first_row[texts[0]][:1].isalpha():
+        return []
+    # A height of 1 or less would be a score, in a file whose ids are text.
+    if texts == [1] and _number_or_nan(first_row[_FEWEST_COLUMNS]) > 1:
+        return ["frame", "class", *_MOT_ORDER[1:]][: len(first_row)]
+    if texts == [len(first_row) - 1]:
+        return [*(*_MOT_ORDER, *["unused"] * len(first_row))[: texts[0]], "class"]
+    return []
 
 
 def _cells_of_empty_frame(header: list[str]) -> int | None:
@@ -330,6 +345,13 @@ def _read_untidy(path: Path, data: bytes, layout: _Layout, converters: _Converte
     return _Rows(np.array(values).reshape(-1, layout.width), np.array(lines), empty_frames)
 
 
+def _not_a_number(path: Path, line: int, column: int, cell: str) -> InputError:
+    cause = f"holds {cell[:40]!r}, which is not a plain number" if cell else "is empty"
+    if cell[:1].isalpha():
+        cause += "; if it is a class name, start the file with a header such as frame,id,class,x,y,w,h"
+    return InputError(f"{path}, line {line}: column {column + 1} {cause}")
+
+
 class _DecimalMarks:
     """Reads numbers with a decimal point or comma, and refuses a file where either may group thousands."""
 
@@ -346,8 +368,7 @@ class _DecimalMarks:
         try:
             return float(cell.replace(",", "."))
         except ValueError:
-            cause = f"holds {cell[:40]!r}, which is not a plain number" if cell else "is empty"
-            raise InputError(f"{self._path}, line {line}: column {column + 1} {cause}") from None
+            raise _not_a_number(self._path, line, column, cell) from None
 
     def check(self) -> None:
         if len(self._first) > 1:

@@ -90,6 +90,7 @@ def build_dataset(
     choices: Choices,
     *,
     box_order: str | None = None,
+    gt_first_frame: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Side]:
     if isinstance(source, Path):
@@ -98,7 +99,7 @@ def build_dataset(
         if isinstance(source, Generated):
             source.write(staging / "clips")
             source = staging / "clips"
-        videos, names = read_videos(source, staging / "frames", choices.every, box_order)
+        videos, names = read_videos(source, staging / "frames", choices.every, box_order, gt_first_frame)
         return write_split(staging, videos, names, choices)
 
 

@@ -41,6 +41,7 @@ class Study:
     min_score: float
     folder: Path
     box_order: str | None = None
+    gt_first_frame: int | None = None
     device: str = "cpu"
     failures: list[str] = field(default_factory=list)
 
@@ -117,7 +118,9 @@ class Study:
             self.source.write(scratch / "learnt")
             learnt, names = read_videos(scratch / "learnt", scratch, self.choices.every)
             return learnt, held_out_clips(scratch / "unseen", _TEST_CLIPS), names
-        videos, names = read_videos(self.source, scratch, self.choices.every, self.box_order)
+        videos, names = read_videos(
+            self.source, scratch, self.choices.every, self.box_order, self.gt_first_frame
+        )
         if videos[0].truth is None:
             raise InputError(
                 f"{self.source} has no sequence with gt/gt.txt, and scoring tracks needs identities"

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from boxtrail.errors import InputError
-from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.ground_truth import GroundTruth, has_frame_zero
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import upright_size
 from boxtrail.formats.labels import LabelledImage, NoDatasetError, to_xyxy
@@ -39,11 +39,17 @@ class Video:
 
 
 def read_videos(
-    source: Path, scratch: Path, every: int = 1, box_order: str | None = None
+    source: Path,
+    scratch: Path,
+    every: int = 1,
+    box_order: str | None = None,
+    gt_first_frame: int | None = None,
 ) -> tuple[list[Video], ClassNames]:
     """One frame in `every` is kept. Those of video files are written below `scratch`."""
     if sequences := labelled_sequences(source):
-        return _read_sequences(source, sequences, scratch, every, box_order)
+        return _read_sequences(source, sequences, scratch, every, box_order, gt_first_frame)
+    if gt_first_frame is not None:
+        raise InputError(f"{source} has no sequence with gt/gt.txt, so --gt-first-frame cannot be used")
     try:
         dataset = read_dataset(source, box_order=box_order)
     except NoDatasetError as error:
@@ -79,13 +85,18 @@ def _original_stem(image: Path) -> str:
 
 
 def _read_sequences(
-    source: Path, sequences: dict[Path, Sequence], scratch: Path, every: int, box_order: str | None
+    source: Path,
+    sequences: dict[Path, Sequence],
+    scratch: Path,
+    every: int,
+    box_order: str | None,
+    gt_first_frame: int | None,
 ) -> tuple[list[Video], ClassNames]:
     videos: dict[bytes, Video] = {}
     numbers: dict[str, int] = {}
     for index, (folder, sequence) in enumerate(sequences.items()):
         assert sequence.truth
-        truth = GroundTruth.read(sequence.truth, needs_ids=False)
+        truth = GroundTruth.read(sequence.truth, first_frame=gt_first_frame, needs_ids=False)
         table = truth.table
         files = frame_files(sequence, scratch / str(index), every)
         # MOT17 ships each video three times, and copies on both sides of a split would leak.
@@ -109,8 +120,10 @@ def _read_sequences(
 
 
 def _check_frames(table: BoxTable, sequence: Sequence, count: int) -> None:
-    if len(table) and table.frames[0] < 1:
-        raise InputError(f"{table.place(0)}: the frame is {table.frames[0]}, but frames count from 1")
+    if has_frame_zero(table):
+        raise InputError(
+            f"{table.place(0)}: the frame is 0, but frames count from 1; pass --gt-first-frame 0"
+        )
     if len(table) and table.frames[-1] > count:
         raise InputError(f"{table.place(-1)}: frame {table.frames[-1]} is past the last one, {count}")
     if count < (sequence.info.length or 0):  # after a missing image, every label would be on the wrong frame
