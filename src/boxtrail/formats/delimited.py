@@ -23,6 +23,7 @@ _MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score")
 _FEWEST_COLUMNS = 6
 _MOST_TITLE_LINES = 30
 _LONGEST_LINE = 10_000
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?][,;\t]|[A-Z/0]+[!?]$)")  # but not a spreadsheet's #N/A or #REF!
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more, or one and a bit
 
 # Header names, in lower case and without punctuation. The first that a header has is used, so that
@@ -119,7 +120,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
             raise InputError(f"{path} is not a table of boxes in UTF-8 text")
         delimiter = max(_DELIMITERS, key=lambda delimiter: sum(map(_is_number, _split(line, delimiter))))
         cells = _split(line, delimiter)
-        if line.startswith("#") or not _is_row(cells):
+        if _COMMENT.match(line) or not _is_row(cells):
             titles.append((number, line))
             continue
         headers = [_split(title.lstrip("# "), delimiter) for _, title in titles]
@@ -138,7 +139,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
         return _Layout(delimiter, number, header, max(len(header), len(cells)), fields)
     for number, title in titles:
         is_header = any("frame" in _named_fields(_split(title, delimiter)) for delimiter in _DELIMITERS)
-        if not (is_header or title.startswith("#")):
+        if not (is_header or _COMMENT.match(title)):
             raise InputError(f"{path}, line {number}: expected a row of numbers, not {title.strip()[:40]!r}")
     return None
 
@@ -146,7 +147,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
 def _implied_header(first_row: list[str]) -> list[str]:
     """For a file with no header: DarkLabel puts a class name after the frame, and other tools put it last."""
     texts = [column for column, cell in enumerate(first_row) if not _is_number(cell)]
-    if len(first_row) <= _FEWEST_COLUMNS or len(texts) != 1 or not first_row[texts[0]][:1].isalpha():
+    if len(first_row) <= _FEWEST_COLUMNS or len(texts) != 1 or not any(map(str.isalpha, first_row[texts[0]])):
         return []
     # A height of 1 or less would be a score, in a file whose ids are text.
     if texts == [1] and _number_or_nan(first_row[_FEWEST_COLUMNS]) > 1:
@@ -317,7 +318,7 @@ def _read_untidy(path: Path, data: bytes, layout: _Layout, converters: _Converte
     number = 0
     try:
         for number, cells, width in _cells(text_lines(data), layout.delimiter):
-            if number < layout.first_line or not cells or cells[0].startswith("#") or cells == layout.header:
+            if number < layout.first_line or not cells or _COMMENT.match(cells[0]) or cells == layout.header:
                 continue
             if len(cells) == filled and width >= layout.width:
                 if "time" in layout.fields:
@@ -347,7 +348,7 @@ def _read_untidy(path: Path, data: bytes, layout: _Layout, converters: _Converte
 
 def _not_a_number(path: Path, line: int, column: int, cell: str) -> InputError:
     cause = f"holds {cell[:40]!r}, which is not a plain number" if cell else "is empty"
-    if cell[:1].isalpha():
+    if column and cell[:1].isalpha():
         cause += "; if it is a class name, start the file with a header such as frame,id,class,x,y,w,h"
     return InputError(f"{path}, line {line}: column {column + 1} {cause}")
 
