@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from boxtrail.runtime.sinks.lettering import INK, text_size, write_text
 from boxtrail.trackers.counter import Counts
 from boxtrail.trackers.regions import Plan
 
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
     from boxtrail.runtime.result import Result
 
 TRAIL_SECONDS = 1.5
-FONT = cv2.FONT_HERSHEY_SIMPLEX
-INK = (0, 0, 0)
 _GOLDEN_RATIO = 0.618033988749895  # steps of it keep neighbouring ids far apart in hue
 _COUNTED, _IGNORED = (255, 255, 255), (160, 160, 160)
 _SHOWN_OF_ZONE = ("occupancy", "entries", "exits")
@@ -99,9 +98,9 @@ def draw_regions(image: np.ndarray, plan: Plan, counts: Counts, scale: np.ndarra
 
 def _label(image: np.ndarray, text: str, x: int, y: int, colour: Colour, size: float) -> int:
     """Above and to the right of the point, as far as the image allows. Returns its top."""
-    (width, height), descent = cv2.getTextSize(text, FONT, size, 1)
+    width, height, descent = text_size(text, size)
     x = max(0, min(x, image.shape[1] - width - 2))
     top = max(0, min(y, image.shape[0]) - height - descent - 1)
     cv2.rectangle(image, (x, top), (x + width + 2, top + height + descent + 1), colour, cv2.FILLED)
-    cv2.putText(image, text, (x + 1, top + height + 1), FONT, size, INK, 1, cv2.LINE_AA)
+    write_text(image, text, x + 1, top + height + 1, size)
     return top

@@ -11,14 +11,13 @@ import numpy as np
 from boxtrail.files import atomic_path
 from boxtrail.formats.tables import BoxTable
 from boxtrail.runtime.sinks.drawing import (
-    FONT,
-    INK,
     colour_of,
     draw_regions,
     text_scale_for,
     thickness_for,
     whole_pixels,
 )
+from boxtrail.runtime.sinks.lettering import INK, text_size, write_text
 from boxtrail.trackers.counter import Counted, Counter
 
 if TYPE_CHECKING:
@@ -89,7 +88,7 @@ def _dimmed(frame: np.ndarray) -> np.ndarray:
 def _save(path: Path, canvas: np.ndarray, counter: Counter) -> None:
     height, width = canvas.shape[:2]
     size = 1.2 * text_scale_for(canvas)
-    (text_width, text_height), _ = cv2.getTextSize(str(max(height, width)), FONT, size, 1)
+    text_width, text_height, _ = text_size(str(max(height, width)), size)
     step = _round_step(max(1.5 * text_width, max(height, width) / _MOST_TICKS))
     grid = canvas.copy()
     grid[::step] = grid[:, ::step] = _PAPER
@@ -101,10 +100,8 @@ def _save(path: Path, canvas: np.ndarray, counter: Counter) -> None:
     picture = cv2.copyMakeBorder(picture, top, top, left, left, cv2.BORDER_CONSTANT, value=_PAPER)
 
     def write(number: int, x: int, y: int) -> None:
-        (length, _), _ = cv2.getTextSize(str(number), FONT, size, 1)
-        cv2.putText(
-            picture, str(number), (x - length // 2, y + text_height // 3), FONT, size, INK, 1, cv2.LINE_AA
-        )
+        length = text_size(str(number), size)[0]
+        write_text(picture, str(number), x - length // 2, y + text_height // 3, size)
 
     for x in range(0, width + 1, step):
         picture[top - tick : top, left + x] = picture[-top : tick - top, left + x] = INK
