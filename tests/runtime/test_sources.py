@@ -22,8 +22,8 @@ CONTAINERS = [
 ]
 
 
-def read(path, start=0.0):
-    source = open_source(path)
+def read(path, start=0.0, frame_rate=None):
+    source = open_source(path, frame_rate)
     frames = [(f.number, f.time, index_shown(f.picture.bgr(source.shape))) for f in source.frames(start)]
     source.close()
     return frames, source.damage
@@ -62,16 +62,75 @@ def test_a_cut_off_file_is_read_up_to_the_cut(video, tmp_path):
     assert damage.startswith(f"{cut} is damaged")
 
 
-def test_reading_goes_on_past_a_hole(video, tmp_path):
-    data = bytearray(video.read_bytes())
-    middle, length = len(data) // 2, len(data) // 15
-    data[middle : middle + length] = bytes(length)
-    holed = tmp_path / video.name
-    holed.write_bytes(data)
+@pytest.mark.parametrize("start", [0, 0.1, 2.1, 4.5, 5.9])
+def test_a_given_frame_rate_replaces_the_timing_of_any_file(video, start):
+    expected = [(index + 1, index / 10, index) for index in range(60) if index / 10 >= start]
+    assert read(video, start, frame_rate=10) == (expected, None)
+    assert open_source(video, 10).length == open_source(video).length
+
+
+def with_hole(video, folder, start, end):
+    """Zeroes that share of the file."""
+    data = np.fromfile(video, np.uint8)
+    data[int(start * len(data)) : int(end * len(data))] = 0
+    data.tofile(holed := folder / f"holed{video.suffix}")
+    return holed
+
+
+@pytest.mark.parametrize("hole", [(0.2, 0.27), (0.3, 0.55), (0.5, 0.57), (0.62, 0.7)])
+def test_frames_keep_their_numbers_past_a_hole(video, tmp_path, hole):
+    holed = with_hole(video, tmp_path, *hole)
     frames, damage = read(holed)
-    assert frames[-1][2] == 59
-    assert (np.diff([time for _, time, _ in frames]) > 0).all()
     assert "damaged" in damage
+    assert len(frames) < 60
+    np.testing.assert_allclose(frames[-9:], [(n, (n - 1) / 25, n - 1) for n in range(52, 61)], atol=1e-3)
+    assert (np.diff(frames, axis=0)[:, :2] > 0).all()
+    assert read(holed, start=2.1)[0] == frames[-7:]
+    assert read(holed, start=5.3, frame_rate=10)[0] == [(n, (n - 1) / 10, n - 1) for n in range(54, 61)]
+
+
+def test_frames_keep_their_numbers_when_the_opening_is_lost(tmp_path):
+    video = write_video(tmp_path / "a.mov", numbered_scenes(30), "mjpeg", pix_fmt="yuvj420p")
+    frames, damage = read(
+        with_hole(video, tmp_path, (video.read_bytes().index(b"mdat") + 8) / video.stat().st_size, 0.2)
+    )
+    assert damage and frames[0][0] > 3
+    np.testing.assert_allclose(frames[1:], [(index + 1, index / 25, index) for *_, index in frames[1:]])
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "flv"])
+def test_a_pause_skips_no_numbers_even_after_a_hole(tmp_path, suffix):
+    whole = write_video(tmp_path / "whole.mp4", numbered_scenes(60), options={"g": "10", "crf": "12"})
+    options = {"mp4": {"movflags": "faststart"}, "mkv": {"cluster_time_limit": "300"}}.get(suffix)
+    with (
+        av.open(whole) as source,
+        av.open(paused := tmp_path / f"a.{suffix}", "w", options=options) as target,
+    ):
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for index, packet in enumerate(filter(lambda packet: packet.size, source.demux())):
+            pause = round(3 / packet.time_base) * (index >= 50)
+            packet.pts, packet.dts, packet.stream = packet.pts + pause, packet.dts + pause, stream
+            target.mux(packet)
+    frames, damage = read(paused)
+    assert ([number for number, *_ in frames], damage) == (list(range(1, 61)), None)
+    assert frames[-1][1] == pytest.approx(3 + 59 / 25)
+    assert read(with_hole(paused, tmp_path, 0.25, 0.4))[0][-15:] == frames[-15:]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "options", "is_guess"),
+    [
+        ("h264", "libx264", None, False),
+        ("hevc", "libx265", {"x265-params": "log-level=0:vui-timing-info=0"}, True),
+        ("mjpeg", "mjpeg", None, True),
+    ],
+)
+def test_a_bare_stream_says_when_its_rate_is_a_guess(tmp_path, caplog, suffix, codec, options, is_guess):
+    video = write_video(tmp_path / f"a.{suffix}", numbered_scenes(8), codec, options, pix_fmt="yuvj420p")
+    assert read(video, frame_rate=10)[0] == [(index + 1, index / 10, index) for index in range(8)]
+    assert not caplog.text
+    read(video), read(video)
+    assert caplog.text.count("25 FPS is a guess; set it with --frame-rate") == is_guess
 
 
 def test_a_hole_that_the_continuity_counter_misses_is_reported(tmp_path):

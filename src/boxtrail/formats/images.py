@@ -11,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from boxtrail.errors import InputError
+from boxtrail.formats.levels import Levels
 from boxtrail.limits import check_frame_size, frame_too_large
 
 IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
@@ -107,9 +108,16 @@ def turn_boxes(xyxy: np.ndarray, turn: Turn, width: int, height: int) -> np.ndar
 
 
 def read_upright(path: Path) -> np.ndarray:
-    """BGR pixels. OpenCV applies the EXIF turn."""
+    """8-bit BGR pixels, of an image that stands alone."""
+    pixels = read_samples(path)
+    pixels = pixels if pixels.dtype == np.uint8 else Levels.of([pixels]).apply(pixels)
+    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+
+
+def read_samples(path: Path) -> np.ndarray:
+    """Grey or BGR, as deep as they are stored. OpenCV applies the EXIF turn."""
     try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except OSError as error:
         raise InputError(f"cannot read the image {path}: {error.strerror}") from error
     except cv2.error:  # an empty file, or a header with an impossible size

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from boxtrail.files import atomic_path
+from boxtrail.runtime.result_names import is_partial, is_result, record_folder, record_path
 
-_FOLDER = ".boxtrail"
+__all__ = ["Record", "is_partial", "is_result", "read_record", "record_folder", "stamp", "write_record"]
+
 _END = 1 << 16  # bytes
 
 
@@ -26,21 +27,9 @@ class Record:
     damage: str | None = None
 
 
-def record_folder(result: Path) -> Path:
-    return result.parent / _FOLDER
-
-
-def is_result(path: Path) -> bool:
-    return os.path.exists(_record_path(path))  # noqa: PTH110 (Path.exists raises on a name that is too long)
-
-
-def is_partial(path: Path) -> bool:
-    return path.stem.endswith(".partial")
-
-
 def read_record(result: Path) -> Record | None:
     try:
-        return Record(**json.loads(_record_path(result).read_bytes()))
+        return Record(**json.loads(record_path(result).read_bytes()))
     except FileNotFoundError:
         return None
     except (ValueError, TypeError):  # a power cut can leave it empty
@@ -48,12 +37,8 @@ def read_record(result: Path) -> Record | None:
 
 
 def write_record(result: Path, record: Record) -> None:
-    with atomic_path(_record_path(result)) as temporary:
+    with atomic_path(record_path(result)) as temporary:
         temporary.write_text(json.dumps(asdict(record)))
-
-
-def _record_path(result: Path) -> Path:
-    return record_folder(result) / f"{result.name}.json"
 
 
 def stamp(path: Path) -> str:

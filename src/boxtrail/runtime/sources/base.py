@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,19 @@ from boxtrail.runtime.letterbox import Shape
 from boxtrail.runtime.pictures import Picture
 
 TIME_SLACK = 1e-6  # so that rounding does not move a frame across a bound
+SAMPLE_COUNT = 16
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Video files that are one recording, in order."""
+
+    paths: tuple[Path, ...]
+
+    def __str__(self) -> str:
+        return str(self.paths[0]) if len(self.paths) == 1 else f"{self.paths[0]} to {self.paths[-1].name}"
 
 
 @dataclass(slots=True)
@@ -36,7 +50,7 @@ class Source(ABC):
     length: int | None = None  # in frames, as far as it is known
     pixel_aspect = 1.0  # a pixel's width over its height, upright
     damage: str | None = None  # the first fault that was met, as a sentence
-    stored: Path | Sequence[np.ndarray] | None = None  # its frames, if they can be read again
+    stored: Path | Parts | Sequence[np.ndarray] | None = None  # its frames, if they can be read again
     is_live = False  # it keeps its own pace, so its frames may be dropped
     # These change only for a camera.
     state = "live"
@@ -63,6 +77,11 @@ class Source(ABC):
 
     def _note_damage(self, fault: str) -> None:
         self.damage = self.damage or f"{self.name} is damaged: {fault}"
+
+
+def evenly(items: Sequence[Item]) -> list[Item]:
+    count = min(SAMPLE_COUNT, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
 
 
 def timed(frames: Iterable[Frame]) -> Iterator[Frame]:

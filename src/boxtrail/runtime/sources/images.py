@@ -1,15 +1,22 @@
 """Frames from a folder of images."""
 
+import itertools
 import math
-import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from boxtrail.errors import InputError
-from boxtrail.formats.images import IMAGE_SUFFIXES, open_header, read_upright
+from boxtrail.formats.images import IMAGE_SUFFIXES, open_header, read_samples
+from boxtrail.formats.levels import Levels
 from boxtrail.runtime.pictures import ArrayPicture
-from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source
+from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source, evenly
+from boxtrail.runtime.sources.ordering import in_natural_order, natural_key
+
+__all__ = ["ImageSource", "natural_key"]
 
 
 class ImageSource(Source):
@@ -17,7 +24,7 @@ class ImageSource(Source):
 
     def __init__(self, path: Path, frame_rate: float) -> None:
         self.name, self.stored, self.frame_rate = str(path), path, frame_rate
-        self._paths = sorted(filter(_is_image, path.iterdir()), key=natural_key) if path.is_dir() else [path]
+        self._paths = in_natural_order(filter(_is_image, path.iterdir())) if path.is_dir() else [path]
         if not self._paths:
             raise InputError(f"{path} has no images in it")
         if not path.is_dir():
@@ -32,21 +39,29 @@ class ImageSource(Source):
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
         for index in range(math.ceil((start - TIME_SLACK) * self.frame_rate), len(self._paths)):
-            with suppress(OSError), open_header(self._paths[index]):  # OpenCV reads more kinds than Pillow
-                pass
-            try:
-                image = read_upright(self._paths[index])
-            except InputError:
+            if (image := _read(self._paths[index])) is None:
                 self._note_damage(f"{self._paths[index].name} is not a readable image")
                 continue
+            if image.dtype != np.uint8:
+                image = (self._levels or Levels.of([image])).apply(image)
             yield Frame(index + 1, index / self.frame_rate, ArrayPicture(image))
+
+    @cached_property
+    def _levels(self) -> Levels | None:
+        """One set for the whole sequence, so that it neither flickers nor depends on where a run starts."""
+        images = map(_read, evenly(self._paths))
+        deep = (image for image in images if image is not None and image.dtype != np.uint8)
+        return None if (first := next(deep, None)) is None else Levels.of(itertools.chain([first], deep))
+
+
+def _read(path: Path) -> np.ndarray | None:
+    with suppress(OSError), open_header(path):  # OpenCV reads more kinds than Pillow
+        pass
+    try:
+        return read_samples(path)
+    except InputError:
+        return None
 
 
 def _is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-
-
-def natural_key(path: Path) -> tuple[list[int | str], str]:
-    """Puts 2.jpg before 10.jpg. Text and numbers alternate, so like is always compared with like."""
-    parts = re.split(r"(\d+)", path.stem.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

@@ -10,11 +10,11 @@ import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.runtime.sources.address import Address, may_be_url, parse_address
-from boxtrail.runtime.sources.base import Source
+from boxtrail.runtime.sources.base import Parts, Source
 
-Located = Path | Address | Iterable[np.ndarray] | Source
+Located = Path | Parts | Address | Iterable[np.ndarray] | Source
 _One = str | int | os.PathLike[str] | Located
-Sources = _One | Sequence[_One] | Mapping[str, _One]
+Sources = _One | Sequence[_One] | Mapping[str, _One | Sequence[_One]]
 
 _NAMED = re.compile(r"([^=/\\:@?]+)=(.+)", re.DOTALL)
 
@@ -23,7 +23,7 @@ def name_sources(given: Sources) -> dict[str, Located]:
     """Read one source, a list of them, or a mapping from names. Text may be `NAME=SOURCE`."""
     pairs: list[tuple[str | None, _One]]
     if isinstance(given, Mapping):
-        pairs = [(str(name), source) for name, source in given.items()]
+        pairs = [(str(name), source) for name, source in given.items()]  # type: ignore[misc]
     elif isinstance(given, list | tuple) and given and isinstance(given[0], str | int | os.PathLike):
         pairs = [split_name(source) for source in given]
     else:
@@ -74,4 +74,6 @@ def locate(source: _One) -> Located:
 def _default_name(source: Located) -> str:
     if isinstance(source, Address):
         return source.name
+    if isinstance(source, Parts):
+        return source.paths[0].stem
     return (Path(os.path.realpath(source)).stem if isinstance(source, Path) else "") or "frames"

@@ -9,7 +9,7 @@ import numpy as np
 from av.container import InputContainer
 
 _ERRORS_IN_A_ROW = 100  # after which the rest of the file is given up
-_MATROSKA_OVERHEAD = 1024  # bytes between two packets; a whole file has a few dozen
+_PACKET_OVERHEAD = 1024  # bytes between two packets; a whole file has a few dozen
 _DURATION_SLACK = 1.0  # seconds; a last frame's duration is often not stored
 _AVI_CHUNK_HEADER = 8
 _PACKETS_AT_A_JOIN = 8
@@ -22,6 +22,7 @@ _EBML_SEGMENT = bytes.fromhex("18538067")
 def read_packets(
     path: Path, container: InputContainer, stream: av.VideoStream, note_damage: Callable[[str], None]
 ) -> Iterator[av.Packet]:
+    """Damage is noted just before the first packet that follows it."""
     packets = _demux(container, note_damage)
     if container.format.name == "avi":
         packets = _timed_by_index(packets, stream, note_damage)
@@ -30,13 +31,14 @@ def read_packets(
         if path.is_file():
             packets = _with_holes_marked(packets, stream, path)
     is_matroska = "matroska" in container.format.name
+    is_packed = is_matroska or container.format.name == "flv"  # each packet follows the last closely
     last_packets: dict[int, av.Packet] = {}  # by stream, the one shown last
     position = None
     is_after_hole = False
     for packet in packets:
-        if is_matroska and packet.pos is not None:
-            is_after_hole |= position is not None and packet.pos - position > _MATROSKA_OVERHEAD
-            position = max(packet.pos, position or 0) + packet.size
+        if is_packed and packet.pos is not None:
+            is_after_hole |= position is not None and packet.pos - position > _PACKET_OVERHEAD
+            position = max(packet.pos, position or 0) + packet.size + _alpha_bytes(packet)
         last = last_packets.get(packet.stream_index)
         if packet.pts is not None and (last is None or packet.pts > (last.pts or 0)):
             last_packets[packet.stream_index] = packet
@@ -44,9 +46,9 @@ def read_packets(
             continue
         if packet.is_corrupt:
             note_damage("part of its data is missing")
-        elif is_after_hole and last and packet.is_keyframe and _skips_time(last, packet):
+        elif is_after_hole and last and _skips_time(last, packet):
             note_damage("a stretch of it cannot be read")
-        is_after_hole &= not packet.is_keyframe
+        is_after_hole = False
         yield packet
     if path.is_file() and path.stat().st_size < _declared_bytes(path, container, stream):
         note_damage("it is cut off")
@@ -127,6 +129,11 @@ def _keeps_sync(path: Path, start: int, end: int) -> bool:
     )
 
 
+def _alpha_bytes(packet: av.Packet) -> int:
+    """WebM stores transparency beside the packet."""
+    return packet.get_sidedata("matroska_block_additional").data_size
+
+
 def _end(packet: av.Packet) -> int:
     return (packet.pts or 0) + (packet.duration or 0)
 
@@ -136,7 +143,7 @@ def _skips_time(last: av.Packet, packet: av.Packet) -> bool:
 
 
 def _has_unread_tail(path: Path, position: int | None) -> bool:
-    return path.is_file() and path.stat().st_size - (position or 0) > _MATROSKA_OVERHEAD
+    return path.is_file() and path.stat().st_size - (position or 0) > _PACKET_OVERHEAD
 
 
 def _declared_bytes(path: Path, container: InputContainer, stream: av.VideoStream) -> int:

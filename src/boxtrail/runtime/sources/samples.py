@@ -1,23 +1,23 @@
 """A few of a source's pictures, taken without disturbing whoever reads it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import av
 
+from boxtrail.errors import InputError
 from boxtrail.limits import MAX_FRAME_PIXELS
 from boxtrail.runtime.pictures import ArrayPicture, Picture
 from boxtrail.runtime.sources import Source, SourceLike, open_source
+from boxtrail.runtime.sources.base import SAMPLE_COUNT, Parts, evenly
 from boxtrail.runtime.sources.images import ImageSource
 from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
 
-Item = TypeVar("Item")
+__all__ = ["evenly", "opening_pictures", "sample_pictures"]
 
-_COUNT = 16
 _OPENING = 160  # frames of a video that are decoded; of the rest, only a few keyframes are
 
 
@@ -25,22 +25,33 @@ def sample_pictures(source: Source) -> Iterator[Picture]:
     """Always the same ones, from all over it. What can be read only once gives its first."""
     if source.stored is None:
         yield source.first
-    elif not isinstance(source.stored, Path):
-        yield from map(ArrayPicture, evenly(source.stored))
+    elif isinstance(source.stored, Parts):
+        paths = evenly(source.stored.paths)
+        count = 0
+        for path in paths:
+            with suppress(InputError):  # the run reports it, when it gets there
+                for picture in _file_pictures(path, source.frame_rate, len(paths)):
+                    count += 1
+                    yield picture
+        if not count:
+            yield source.first
+    elif isinstance(source.stored, Path):
+        yield from _file_pictures(source.stored, source.frame_rate, 1)
     else:
-        with closing(open_source(source.stored)) as again:
-            length = again.length or 0
-            if isinstance(again, ImageSource):
-                for index in evenly(range(length)):
-                    yield from (frame.picture for frame in islice(again.frames(index / again.frame_rate), 1))
-            else:
-                yield from opening_pictures(again, _COUNT // 2, _OPENING)
-                yield from _keyframes(source.stored, _COUNT // 2) if length > _OPENING else ()
+        yield from map(ArrayPicture, evenly(source.stored))
 
 
-def evenly(items: Sequence[Item]) -> list[Item]:
-    count = min(_COUNT, len(items))
-    return [items[index * len(items) // count] for index in range(count)]
+def _file_pictures(path: Path, frame_rate: float, files: int) -> Iterator[Picture]:
+    """Its share, as one of that many files."""
+    count, opening = SAMPLE_COUNT // files, _OPENING // files
+    with closing(open_source(path, frame_rate)) as again:
+        length = again.length or 0
+        if isinstance(again, ImageSource):
+            for index in evenly(range(length)):
+                yield from (frame.picture for frame in islice(again.frames(index / frame_rate), 1))
+        else:
+            yield from opening_pictures(again, count - count // 2, opening)
+            yield from _keyframes(path, count // 2) if length > opening else ()
 
 
 def opening_pictures(source: SourceLike, count: int, among: int) -> Iterator[Picture]:

@@ -1,8 +1,10 @@
 """Frames from a video file."""
 
 import itertools
+import logging
 import math
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import av
@@ -15,8 +17,11 @@ from boxtrail.errors import InputError
 from boxtrail.host import usable_cores
 from boxtrail.limits import MAX_FRAME_PIXELS, check_frame_size
 from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source
+from boxtrail.runtime.sources.numbering import MOST_REORDERED, FrameNumbers
 from boxtrail.runtime.sources.packets import read_packets
 from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
+
+logger = logging.getLogger(__name__)
 
 _PIXELS_PER_DECODER_THREAD = 1280 * 720  # below this, one thread keeps up and costs less
 _MAX_DECODER_THREADS = 8
@@ -25,7 +30,9 @@ _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw text f
 
 
 class VideoSource(Source):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, frame_rate: float | None = None) -> None:
+        """`frame_rate` replaces the file's own timing."""
+        self._given_rate = frame_rate
         self.name, self.stored = str(path), path if path.is_file() else None
         self._container = _open(path)
         try:
@@ -39,12 +46,17 @@ class VideoSource(Source):
         stream = self._stream
         check_frame_size(path, stream.codec_context.height, stream.codec_context.width)
         configure_decoder(stream.codec_context, _PIXELS_PER_DECODER_THREAD)
-        self.frame_rate = _frame_rate(self._container, stream)
+        own_rate = _frame_rate(self._container, stream)
+        self.frame_rate = self._given_rate or own_rate
+        self.is_rate_guessed = not self._given_rate and _states_no_rate(self._container, stream)
         seconds = (self._container.duration or 0) / av.time_base
-        self.length = stream.frames or round(seconds * self.frame_rate) or None
-        self._packets = read_packets(path, self._container, stream, self._note_damage)
-        self._shown: list[int] = []  # the timestamps of the packets read, until the start is reached
-        self._is_before_start = True
+        self.length = stream.frames or round(seconds * own_rate) or None
+        self._tick = float(stream.time_base or 1)
+        self._is_avi = self._container.format.name == "avi"  # it stores only the order of decoding
+        self._is_exact = _has_exact_timestamps(self._container)
+        self._numbers = FrameNumbers(1 / (own_rate * self._tick))
+        self._time = 0.0  # of the last frame
+        self._packets = self._counted(read_packets(path, self._container, stream, self._note_hole))
         self._decoded = self._decode()
         if (first := next(self._decoded, None)) is None:
             raise InputError(f"{path} is incomplete or damaged: none of its frames can be decoded")
@@ -61,25 +73,31 @@ class VideoSource(Source):
         self.pixel_aspect = 1 / aspect if self._orientation.transpose else aspect
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
-        first, tick = self._first_frame, float(self._stream.time_base or 0)
+        first, clock, numbers = self._first_frame, _Clock(self.frame_rate), self._numbers
         origin = first.pts or 0
-        is_skipping = start > 0 and _has_exact_timestamps(self._container)
-        if is_skipping:
-            self._packets = self._skip_to(self._packets, origin + (start - TIME_SLACK) / tick)
-        clock = _Clock(self.frame_rate)
-        is_avi = self._container.format.name == "avi"
-        number = 0
+        if self.damage and self._is_exact:  # its opening frames may be among those lost
+            origin = numbers.start_before(origin)
+            if numbers.number:
+                clock.time(origin * self._tick)
+        if start > 0 and self._is_exact:
+            self._packets = self._skip_to(self._packets, origin, start - TIME_SLACK)
         for frame in itertools.chain([first], self._decoded):
-            number += 1
-            stamp = frame.dts if is_avi else frame.pts  # AVI stores only the order of decoding
-            time = clock.time(None if stamp is None else stamp * tick)
-            if self._is_before_start:
-                if time < start - TIME_SLACK:
-                    continue
-                if is_skipping:
-                    number = 1 + sum(origin <= shown < (frame.pts or 0) for shown in self._shown)
-                self._is_before_start, self._shown = False, []
-            yield Frame(number, time, VideoPicture(frame, self._orientation))
+            stamp = frame.dts if self._is_avi else frame.pts
+            if (number := numbers.next(stamp, self.damage is not None)) is None:
+                continue
+            if self._given_rate:
+                self._time = (number - 1) / self._given_rate
+            else:
+                self._time = clock.time(None if stamp is None else stamp * self._tick)
+            if self._time >= start - TIME_SLACK:
+                yield Frame(number, self._time, VideoPicture(frame, self._orientation))
+
+    def extent(self) -> tuple[int, float]:
+        """Once it has been read: its frames and its seconds, with those that damage took from its end."""
+        last = self._numbers.number
+        declares_length = self._is_exact or self._is_avi
+        count = max(last, self.length or 0) if self.damage and declares_length else last
+        return count, self._time + (count - last + 1) / self.frame_rate
 
     def close(self) -> None:
         # These refer back to it, which would keep the decoder's frames until a full garbage collection.
@@ -90,40 +108,56 @@ class VideoSource(Source):
         codec = self._stream.codec_context
         while True:
             packet = next(self._packets, None)  # None drains the decoder
-            if packet is not None:
-                self._count(packet)
             try:
                 frames = codec.decode(packet)
             except av.FFmpegError as error:
-                self._note_damage(f"a frame cannot be decoded ({error.strerror})")
+                self._note_bad_frame(f"a frame cannot be decoded ({error.strerror})")
                 frames = []
             for frame in frames:
                 if frame.is_corrupt:
-                    self._note_damage("a frame is incomplete")
+                    self._note_bad_frame("a frame is incomplete")
                 yield frame
             if packet is None:
                 return
 
-    def _count(self, packet: av.Packet) -> None:
-        if self._is_before_start and packet.pts is not None and not packet.is_discard:
-            self._shown.append(packet.pts)
+    def _note_hole(self, fault: str) -> None:
+        self._note_damage(fault)
+        self._numbers.note_hole()
 
-    def _skip_to(self, packets: Iterator[av.Packet], target: float) -> Iterator[av.Packet]:
-        """Leave out what lies before the last keyframe ahead of `target`. Seeking would lose the count."""
+    def _note_bad_frame(self, fault: str) -> None:
+        self._note_damage(fault)
+        if not self._is_exact:  # in other containers, it may be the only sign of a hole
+            self._numbers.note_hole(is_late=True)
+
+    def _counted(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+        for packet in packets:
+            stamp = packet.dts if self._is_avi else packet.pts
+            if stamp is not None and not packet.is_discard:
+                self._numbers.add_packet(stamp, packet.dts)
+            yield packet
+
+    def _is_past(self, packet: av.Packet, origin: int, start: float) -> bool:
+        """Whether the packet just read may lie after `start` seconds."""
+        if self._given_rate:
+            numbers = self._numbers
+            return numbers.has_holes or numbers.packets + MOST_REORDERED > start * self._given_rate
+        return ((packet.pts or 0) - origin) * self._tick > start
+
+    def _skip_to(self, packets: Iterator[av.Packet], origin: int, start: float) -> Iterator[av.Packet]:
+        """Leave out what lies before the last keyframe ahead of `start`. Seeking would lose the count."""
         held: list[av.Packet] = []
         has_jumped = False
         for packet in packets:
-            if packet.is_keyframe and (packet.pts or 0) <= target:
-                for skipped in held:
-                    self._count(skipped)
+            is_past = self._is_past(packet, origin, start)
+            if packet.is_keyframe and not is_past:
                 held, has_jumped = [], True
-            if has_jumped and held and (packet.pts or 0) < (held[0].pts or 0):
-                self._count(packet)  # it is predicted from frames that were left out
-            else:
+            # A frame that is shown before its keyframe is predicted from frames that were left out.
+            if not (has_jumped and held and (packet.pts or 0) < (held[0].pts or 0)):
                 held.append(packet)
-            if (packet.pts or 0) > target:
+            if is_past:
                 break
         if has_jumped:
+            self._numbers.note_skip(held[0].pts or 0)
             self._stream.codec_context.flush_buffers()
         yield from held
         yield from packets
@@ -148,6 +182,13 @@ class _Clock:
         # Half a step, so that the file's own clock catches up.
         self._last = time if time > self._last + TIME_SLACK else self._last + self._period / 2
         return self._last
+
+
+@cache  # some commands open a file several times
+def warn_of_guessed_rate(name: str, rate: float) -> None:
+    logger.warning(
+        "%s does not state its frame rate, so %g FPS is a guess; set it with --frame-rate", name, rate
+    )
 
 
 def _open(path: Path) -> InputContainer:
@@ -193,8 +234,18 @@ def _video_stream(path: Path, container: InputContainer) -> av.VideoStream:
 
 def _frame_rate(container: InputContainer, stream: av.VideoStream) -> float:
     # A bare stream's average is made up; elsewhere the guess can be a field rate or a clock's tick.
-    is_bare = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
-    return float((None if is_bare else stream.average_rate) or stream.guessed_rate or defaults.FRAME_RATE)
+    average = None if _is_bare(container) else stream.average_rate
+    return float(average or stream.guessed_rate or defaults.FRAME_RATE)
+
+
+def _states_no_rate(container: InputContainer, stream: av.VideoStream) -> bool:
+    if _is_bare(container):
+        return not stream.codec_context.framerate
+    return container.format.name.endswith("_pipe")  # images, one after another
+
+
+def _is_bare(container: InputContainer) -> bool:
+    return av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
 
 
 def _has_exact_timestamps(container: InputContainer) -> bool:

@@ -1,0 +1,94 @@
+"""The videos that a folder or a glob stands for."""
+
+import glob
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from boxtrail.errors import InputError
+from boxtrail.formats.images import IMAGE_SUFFIXES, walk_files
+from boxtrail.formats.sequences import VIDEO_SUFFIXES
+from boxtrail.runtime.result_names import is_partial, is_result
+from boxtrail.runtime.sources.naming import Located, from_home, locate, split_name
+
+logger = logging.getLogger(__name__)
+
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_THUMBNAILS_EACH = 2  # more images than this for each video are frames
+
+
+@dataclass(frozen=True)
+class Listed:
+    root: Path  # the folder, or the one above the first wildcard
+    paths: list[Path]
+
+
+def name_and_place(source: Any) -> tuple[str | None, Located]:
+    """A glob that matches is taken as written, so that a folder such as day=12 is not a name."""
+    name, rest = (None, source) if next(_matches(source), None) else split_name(source)
+    return name, from_home(rest) if next(_matches(rest), None) else locate(rest)  # type: ignore[arg-type]
+
+
+def list_videos(place: Path) -> Listed | None:
+    """The videos of a folder or a glob. None for what is a source by itself."""
+    if _is_glob(place):
+        root, paths = _root(place), []
+        for match in sorted(_matches(place)):
+            if match.is_dir():
+                below = _videos_below(match)
+                paths += below or ([match] if _image_count(match) else [])
+            elif _is_footage(match, {place.suffix.lower(), *VIDEO_SUFFIXES} - {""}):
+                paths.append(match)
+        if not paths:
+            raise InputError(f"no video matches {place}")
+    elif os.path.isdir(place):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        root, paths = place, _videos_below(place)
+        if not paths:
+            return None
+    else:
+        return None
+    return Listed(root, paths)
+
+
+def absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+
+
+def _is_glob(path: Path) -> bool:
+    return bool(_WILDCARD.search(str(path))) and not os.path.lexists(path)
+
+
+def _matches(source: object) -> Iterator[Path]:
+    if not (isinstance(source, str | os.PathLike) and _is_glob(pattern := from_home(source))):
+        return
+    root = _root(pattern)
+    below = glob.iglob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    yield from (root / match for match in below)  # Path.glob would match hidden files
+
+
+def _root(pattern: Path) -> Path:
+    """The folder above the first wildcard. One that exists, such as `Trip [2024]`, is taken as written."""
+    return next(folder for folder in pattern.parents if not _is_glob(folder))
+
+
+def _videos_below(folder: Path) -> list[Path]:
+    """None in a folder of images. A folder that cannot be read is listed, so that it is reported."""
+    unreadable: list[OSError] = []
+    videos = [path for path in walk_files(folder, unreadable.append) if _is_footage(path, VIDEO_SUFFIXES)]
+    if videos and _image_count(folder) > _THUMBNAILS_EACH * len(videos):
+        logger.info("%s is read as a folder of images; for its videos, pass a glob such as *.mp4", folder)
+        return []
+    return videos and videos + [Path(error.filename) for error in unreadable]
+
+
+def _is_footage(path: Path, suffixes: set[str]) -> bool:
+    """Results may lie among the videos that they were made from."""
+    return path.suffix.lower() in suffixes and not is_partial(path) and not is_result(path)
+
+
+def _image_count(folder: Path) -> int:
+    return sum(path.suffix.lower() in IMAGE_SUFFIXES for path in folder.glob("[!.]*"))
