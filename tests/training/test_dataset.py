@@ -12,6 +12,7 @@ from boxtrail.errors import InputError
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.training.dataset import HELD_OUT_SEEDS, Choices, Generated, build_dataset
 from boxtrail.training.splits import stratified_split
+from boxtrail.training.videos import read_videos
 
 BOX = [20, 10, 60, 40]  # in images of 200x100
 FRAMES = Choices(split="frames")
@@ -260,3 +261,12 @@ def test_darklabel_files_count_frames_from_zero_and_name_their_classes(tmp_path)
     dataset = read_dataset(tmp_path / "out")
     assert dataset.names == {0: "boot"}
     assert sorted(image.path.stem[-1] for image in dataset.images if len(image.classes)) == ["1", "3"]
+
+
+def test_frames_named_by_decimal_times_keep_their_labels(tmp_path):
+    source = write_sequence(tmp_path / "a", frames=5)
+    names = ["0.0.jpg", "0.125.jpg", "0.25.jpg", "0.375.jpg", "0.5.jpg"]
+    for number, name in enumerate(names, 1):
+        (source / "img1" / f"{number}.jpg").rename(source / "img1" / name)
+    (video,), _ = read_videos(source, tmp_path)
+    assert [image.path.name for image in video.frames.values()] == names

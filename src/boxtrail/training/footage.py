@@ -9,7 +9,7 @@ from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES, walk_files
 from boxtrail.formats.sequences import Sequence, find_sequences
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.sources.images import natural_key
+from boxtrail.runtime.sources.ordering import in_natural_order
 
 
 def labelled_sequences(source: Path) -> dict[Path, Sequence]:
@@ -28,7 +28,7 @@ def frame_files(sequence: Sequence, scratch: Path, every: int) -> list[Path]:
     """A path for each frame. Of a video file, one frame in `every` is written into `scratch`."""
     if sequence.footage.is_dir():
         images = (path for path in sequence.footage.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
-        if not (files := sorted(images, key=natural_key)):
+        if not (files := in_natural_order(images)):
             raise InputError(f"{sequence.footage} has no images in it")
         return files
     scratch.mkdir(parents=True)

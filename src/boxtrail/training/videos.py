@@ -17,7 +17,7 @@ from boxtrail.formats.labels import LabelledImage, NoDatasetError, to_xyxy
 from boxtrail.formats.sequences import Sequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
-from boxtrail.runtime.sources.images import natural_key
+from boxtrail.runtime.sources.ordering import in_natural_order
 from boxtrail.training.footage import frame_files, labelled_sequences
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,8 @@ def read_videos(
 def _sort_into_videos(images: list[LabelledImage]) -> dict[Path, list[LabelledImage]]:
     """`yard/0001.jpg` and `yard_0001.jpg` are both frames of `yard`, in `train/` or in `val/`."""
     frames = defaultdict(list)
-    for image in sorted(images, key=lambda image: (image.path.parent, natural_key(image.path))):
+    position = {path: index for index, path in enumerate(in_natural_order(image.path for image in images))}
+    for image in sorted(images, key=lambda image: (image.path.parent, position[image.path])):
         folder = Path(*(part for part in image.path.parent.parts if not _SPLIT_FOLDER.fullmatch(part)))
         frames[folder / _original_stem(image.path).rstrip("0123456789").rstrip("_-. ")].append(image)
     return frames
