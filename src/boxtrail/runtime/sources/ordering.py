@@ -32,10 +32,6 @@ def in_natural_order(paths: Iterable[Path]) -> list[Path]:
     return sorted(names, key=lambda path: (_split(_MAYBE_DECIMAL.sub(padded, names[path])), path))
 
 
-def natural_key(path: Path) -> tuple[list[int | str], str]:
-    return _split(path.stem.casefold()), path.name
-
-
 def _split(name: str) -> list[int | str]:
     """Text and numbers alternate, so like is always compared with like."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
