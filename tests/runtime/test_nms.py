@@ -41,15 +41,23 @@ def test_iou_equals_its_twin(seed, count):
 
 @given(
     st.integers(0, 2**32),
-    st.integers(0, 60),
+    st.integers(0, 300),
     st.floats(0, 1),
     st.booleans(),
     st.booleans(),
-    st.integers(1, 70),
+    st.integers(1, 350),
 )
 def test_suppression_equals_its_twin(seed, count, threshold, across_classes, soft, limit):
     xyxy, scores, labels = crowd(seed, count)
+    scores = scores.round(2) if seed % 2 and not soft else scores  # with ties
     expected = plain_nms(xyxy, scores, labels, threshold, across_classes, soft, 0.1)
     kept = suppress(xyxy, scores, labels, threshold, across_classes, soft, 0.1, limit)
     assert kept.tolist() == list(expected)[:limit]
     assert scores[kept] == pytest.approx(list(expected.values())[:limit], rel=1e-5)
+
+
+def test_empty_boxes_and_those_that_are_not_numbers_suppress_nothing():
+    xyxy = np.float32([[np.nan] * 4, [1, 1, 1, 1], [5, 5, 0, 0], [0, 0, 9, 9], [0, 0, 9, 8]])
+    for threshold in (0.0, 0.7):
+        scores, labels = np.float32([0.9, 0.8, 0.7, 0.6, 0.5]), np.zeros(5, np.int64)
+        assert suppress(xyxy, scores, labels, threshold, False, False, 0.1, 9).tolist() == [0, 1, 2, 3]
