@@ -1,9 +1,11 @@
+import _thread
 import logging
 import os
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -73,3 +75,60 @@ def test_the_child_and_its_files_end_with_the_caller(tmp_path, ending):
         caller.send_signal(ending)
     _wait_until(lambda: not _is_running(child))
     assert not any(scratch.iterdir())
+
+
+@pytest.fixture
+def launcher(tmp_path, monkeypatch):
+    """As in a virtual environment on Windows, the interpreter is a child of the process that was started."""
+    script = tmp_path / "python"
+    script.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    script.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(script))
+
+
+_LINGERING = """
+import os, threading, time
+threading.Thread(target=time.sleep, args=(100,)).start()  # it keeps the process alive
+note.write_text(f"{os.getpid()} {os.getcwd()}")
+time.sleep(seconds)
+note.with_suffix(".finished").touch()
+"""
+
+
+def _assert_all_is_gone(note):
+    child, scratch = note.read_text().split(maxsplit=1)
+    assert not list(Path("/proc", child).glob("fd/*"))
+    assert not Path(scratch).exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_child_behind_a_launcher_has_ended_when_the_call_returns(tmp_path, launcher):
+    run_isolated(partial(exec, _LINGERING, {"note": tmp_path / "note", "seconds": 0}), "lingering")
+    _assert_all_is_gone(tmp_path / "note")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_ctrl_c_that_interrupts_no_system_call_stops_the_child(tmp_path, launcher):
+    """That is how it arrives on Windows."""
+    note = tmp_path / "note"
+
+    def interrupt():
+        _wait_until(lambda: note.exists() and note.read_text())
+        _thread.interrupt_main()
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
+        pool.submit(interrupt)
+        run_isolated(partial(exec, _LINGERING, {"note": note, "seconds": 100}), "lingering")
+    assert not note.with_suffix(".finished").exists()
+    _assert_all_is_gone(note)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_process_that_the_child_forked_is_not_waited_for(tmp_path):
+    job = (
+        "import os, time\nif not (pid := os.fork()): time.sleep(100), os._exit(0)\nnote.write_text(str(pid))"
+    )
+    run_isolated(partial(exec, job, {"note": tmp_path / "note"}), "forking")
+    forked = int((tmp_path / "note").read_text())
+    assert _is_running(forked)
+    os.kill(forked, signal.SIGKILL)

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from logging.handlers import QueueHandler
 from pathlib import Path
@@ -21,7 +21,7 @@ from boxtrail import vendors
 from boxtrail.errors import BoxtrailError
 
 Value = TypeVar("Value")
-_PARENT_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 def require_export_extra(purpose: str) -> None:
@@ -36,21 +36,46 @@ def run_isolated(task: Callable[[], Value], purpose: str, *, log: Path | None = 
     it prints goes to `log`, if given. Any failure is a one-line BoxtrailError. It never outlives the caller.
     """
     vendors.switch_off_reporting()
-    with tempfile.TemporaryDirectory(prefix="boxtrail-") as scratch:
+    # On Windows, a virus scanner may hold a scratch file, which is no reason to lose the value.
+    with tempfile.TemporaryDirectory(prefix="boxtrail-", ignore_cleanup_errors=True) as scratch:
         Path(scratch, "task").write_bytes(pickle.dumps((task, purpose)))
-        with (log or Path(scratch, "log")).open("ab") as printed:
+        with (log or Path(os.devnull)).open("ab") as printed:
             child = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, scratch, str(os.getpid())],
+                [sys.executable, "-P", "-m", __name__, scratch],
                 env=os.environ | _environment(scratch),
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # the child ends when this closes
                 stdout=subprocess.PIPE,
                 stderr=printed,
             )
-        with child:
-            try:
-                return _await_value(child, purpose)
-            finally:
-                child.kill()
+        try:
+            return _supervise(child, purpose)
+        finally:
+            _await_end(child)
+
+
+def _supervise(child: subprocess.Popen, purpose: str) -> Any:
+    """On Windows, Ctrl-C interrupts neither a read nor a wait. So a thread reads, and this one polls."""
+    assert child.stdin
+    with ThreadPoolExecutor(1) as reader:
+        try:
+            outcome = reader.submit(_await_value, child, purpose)
+            while not outcome.done():
+                wait([outcome], _POLL_SECONDS)
+            return outcome.result()
+        finally:
+            child.kill()
+            child.stdin.close()
+
+
+def _await_end(child: subprocess.Popen) -> None:
+    """In a virtual environment on Windows, `child` is only a launcher, which the interpreter outlasts.
+
+    The pipe closes when both have ended. Until then, Windows does not let the scratch folder be deleted.
+    """
+    assert child.stdout
+    with child.stdout:
+        child.stdout.read()
+    child.wait()
 
 
 def _environment(scratch: str) -> dict[str, str]:
@@ -75,11 +100,17 @@ def _await_value(child: subprocess.Popen, purpose: str) -> Any:
     raise BoxtrailError(f"{purpose} failed: its process {ending}; it may have run out of memory")
 
 
-def _serve(scratch: Path, parent: int) -> None:
+def _serve(scratch: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends this process
-    threading.Thread(target=_exit_with_parent, args=(parent, scratch), daemon=True).start()
+    # On Windows, a read that waits on standard input itself can hang the loading of a DLL.
+    lifeline = os.dup(sys.stdin.fileno())
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+    threading.Thread(target=_exit_with_parent, args=(lifeline, scratch), daemon=True).start()
     channel = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    if sys.platform != "win32":  # a forked data loader must not keep the parent waiting for the channel's end
+        os.register_at_fork(after_in_child=lambda: os.dup2(sys.stderr.fileno(), channel.fileno()))
 
     def send(message: Any) -> None:
         sys.stdout.flush()
@@ -101,13 +132,13 @@ def _serve(scratch: Path, parent: int) -> None:
         send(BoxtrailError(f"{purpose} failed: {type(error).__name__}: {cause}"))
 
 
-def _exit_with_parent(parent: int, scratch: Path) -> None:
+def _exit_with_parent(lifeline: int, scratch: Path) -> None:
     """A parent that is killed outright cannot clean up."""
-    while os.name != "posix" or os.getppid() == parent:
-        time.sleep(_PARENT_POLL_SECONDS)
+    os.read(lifeline, 1)
+    os.chdir(scratch.parent)  # Windows does not delete a current folder
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]), int(sys.argv[2]))
+    _serve(Path(sys.argv[1]))
