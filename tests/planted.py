@@ -38,3 +38,22 @@ def raw_output(classes, score=0.75):
     output = np.zeros((1, 4 + classes, ANCHORS), np.float32)
     output[0, :4, 7], output[0, -1, 7] = (20, 40, 20, 40), score
     return output
+
+
+def grey_model(path, gain=1.0):
+    """It takes one channel, and gives the box of `raw_output`, scored by the brightest pixel."""
+    text = f"""
+    <ir_version: 10, opset_import: ["" : 18], metadata_props: ["names": "['thing']"]>
+    grey (float[1, 1, {SIDE}, {SIDE}] images) => (float[1, 5, 1] output0)
+    <float[1, 4, 1] box = {{20, 40, 20, 40}}, float zero = {{0}}, float gain = {{{gain}}},
+     int64[3] row = {{1, 1, -1}}, int64[1] last = {{2}}> {{
+        pixels = Reshape(images, row)
+        peak = ReduceMax(pixels, last)
+        nothing = Mul(peak, zero)
+        boxes = Add(box, nothing)
+        scores = Mul(peak, gain)
+        output0 = Concat<axis = 1>(boxes, scores)
+    }}
+    """
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from boxtrail import Detector
+from boxtrail import Detector, InputError
 from boxtrail.export.half import to_fp16
 from boxtrail.export.int8 import measure_ranges, quantise, to_int8
 from boxtrail.runtime.agreement import Answer, compare
@@ -60,7 +60,8 @@ def test_the_check_rejects_quantised_box_decoding(source, calibration, frames):
     model.graph.node.append(onnx.helper.make_node("Identity", ["decoded"], [output]))
     ranges = {"decoded": measure_ranges(onnx.load_from_string(source.graph), [output], calibration)[output]}
     quantise(model, ranges, [len(model.graph.node) - 1])
-    assert check_export(model.SerializeToString(), source, frames, "int8").verdict == "disagrees"
+    with pytest.raises(InputError, match="quantises boxes and scores in the same steps"):
+        check_export(model.SerializeToString(), source, frames, "int8")
 
 
 def test_one_odd_frame_does_not_set_the_range(toy_model):

@@ -17,13 +17,17 @@ def outcomes(coco_weights, folder):
     return run_isolated(partial(checkpoints.load_every_kind, coco_weights, folder), "loading checkpoints")
 
 
-@pytest.mark.parametrize("name", ["2023", "it's yoloe-world (2)"])
+@pytest.mark.parametrize("name", ["2023", "dill", "omegaconf", "it's yoloe-world (2)"])
 def test_loads_old_checkpoints_and_odd_names(outcomes, name):
     assert outcomes[name] == 80
 
 
 def test_exports_a_checkpoint_with_the_module_paths_of_2023(outcomes):
     assert outcomes["2023 export"] > 12_000_000
+
+
+def test_omegaconf_settings_become_plain_data(outcomes):
+    assert outcomes["settings"] == "{'task': 'detect', 'device': [0, 1]}"
 
 
 def test_pickled_code_is_not_run(outcomes, folder):
@@ -41,6 +45,8 @@ def test_pickled_code_is_not_run(outcomes, folder):
         ("obb", "an oriented-box (OBB) model"),
         ("v5", "models.yolo"),
         ("state", "holds no model"),
+        ("dill-code", "not a checkpoint that Ultralytics saved"),
+        ("four", "4 channels"),
         ("cut", "cut short"),
     ],
 )

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorrt
-from planted import SIDE, planted_model, raw_output
+from planted import SIDE, grey_model, planted_model, raw_output
 from toys import BLUE, RED, scene
 
 from boxtrail import BoxtrailError, Detector, InputError, vendors
@@ -213,6 +213,22 @@ def test_other_programs_plans_load(toy_model, tmp_path, metadata, name, precisio
     np.testing.assert_allclose(detector(SCENE).xyxy, [[96, 64, 128, 96]])
     with pytest.raises(InputError, match="leave out --precision"):
         Detector(tmp_path / "best.engine", precision="fp32")
+
+
+@pytest.mark.parametrize("is_plan", [False, True])
+def test_a_grey_model_sees_luma(tmp_path, is_plan):
+    model = grey_model(tmp_path / "m.onnx")
+    if is_plan:
+        model = plan_file(tmp_path / "m.engine", model, {"names": ["thing"]})
+    assert Detector(model, engine="tensorrt")(np.uint8([[RED]])).scores == pytest.approx([0.299], abs=1e-3)
+
+
+def test_a_bare_pose_plan_is_refused(tmp_path):
+    output = raw_output(1 + 17 * 3)
+    output[0, 5::3], output[0, 6::3] = 20, 40  # keypoints, in pixels
+    plan = plan_file(tmp_path / "m.engine", planted_model(tmp_path / "m.onnx", output))
+    with pytest.raises(InputError, match="not from 0 to 1; it may be a pose"):
+        Detector(plan, classes=[0])(SCENE)
 
 
 def test_a_dynamic_plan_runs_within_its_profile(tmp_path):

@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
+import checkpoints
 import numpy as np
 import onnx
 import pytest
@@ -32,6 +33,14 @@ def test_a_true_export_agrees(export, frames):
     agreement = check_export(export.graph, export, frames, "fp32")
     assert agreement.verdict == "agrees" and agreement.matched == agreement.detections >= 10
     assert export.shape == (256, 256)
+
+
+def test_grey_weights_agree_with_ultralytics_and_run_in_int8(frames, tmp_path):
+    grey = run_isolated(partial(checkpoints.export_grey, frames[:1], tmp_path), "export")
+    agreement = check_export(grey.graph, grey, frames[:1], "fp32")
+    assert agreement.verdict == "agrees" and agreement.matched >= 3
+    (tmp_path / "grey.onnx").write_bytes(grey.graph)
+    assert len(Detector(tmp_path / "grey.onnx", precision="int8")(frames[0]))
 
 
 def test_two_empty_results_are_unverified(export, frames):

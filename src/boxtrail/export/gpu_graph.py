@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from boxtrail.export.planes import LUMA
+
 PIXELS = "boxtrail_pixels"  # (batch, height, width, 3) uint8 RGB
 WANTED = "boxtrail_wanted"  # (1, classes, 1) float32: 1 for a class to look at, and otherwise 0
 WHOLE = "boxtrail_whole"  # the model's own output, as float32
@@ -28,7 +30,12 @@ def for_gpu(graph: bytes, shape: tuple[int, int], batches: range, classes: int |
         helper.make_node("Cast", [PIXELS], ["boxtrail_floats"], to=TensorProto.FLOAT),
         helper.make_node("Transpose", ["boxtrail_floats"], ["boxtrail_planes"], perm=[0, 3, 1, 2]),
         helper.make_node("Div", ["boxtrail_planes", "boxtrail_white"], ["boxtrail_scaled"]),
-        helper.make_node("Cast", ["boxtrail_scaled"], [images.name], to=images.type.tensor_type.elem_type),
+    ]
+    if images.type.tensor_type.shape.dim[1].dim_value == 1:
+        constants["boxtrail_luma"] = LUMA.reshape(1, 3, 1, 1)
+        nodes.append(helper.make_node("Conv", ["boxtrail_scaled", "boxtrail_luma"], ["boxtrail_grey"]))
+    nodes += [
+        helper.make_node("Cast", nodes[-1].output, [images.name], to=images.type.tensor_type.elem_type),
         *body.node,
         helper.make_node("Cast", [body.output[0].name], [WHOLE], to=TensorProto.FLOAT),
     ]

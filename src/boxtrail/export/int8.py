@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper, version_converter
 from boxtrail import vendors
 from boxtrail.errors import InputError
 from boxtrail.export.half import learned_tensors
+from boxtrail.export.planes import fill_planes
 
 Ranges = dict[str, tuple[float, float]]  # by tensor: low, high
 
@@ -70,11 +71,12 @@ def measure_extremes(
     core = vendors.load("openvino", "INT8 calibration").Core()
     graph = core.read_model(probe.SerializeToString())
     compiled = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    batch = max(1, model.graph.input[0].type.tensor_type.shape.dim[0].dim_value)
-    extremes = [
-        compiled(np.stack([pixels.transpose(2, 0, 1) / np.float32(255)] * batch)).to_tuple()
-        for pixels in frames
-    ]
+    batch, channels = (side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim[:2])
+    extremes = []
+    for pixels in frames:
+        planes = np.empty((max(1, batch), channels, *pixels.shape[:2]), np.float32)
+        fill_planes(pixels, planes)
+        extremes.append(compiled(planes).to_tuple())
     return np.reshape(extremes, (-1, len(names), 2))
 
 

@@ -14,6 +14,8 @@ import numpy as np
 
 from boxtrail import defaults, vendors
 from boxtrail.errors import InputError
+from boxtrail.export.planes import CHANNELS
+from boxtrail.export.stand_ins import STAND_INS
 from boxtrail.export.tasks import require_yolo_detector
 
 _PURPOSE = "a .pt model"
@@ -24,7 +26,7 @@ def import_exporters() -> None:
         vendors.load(module, _PURPOSE)
 
 
-def load_weights(weights: Path) -> Any:
+def load_weights(weights: Path, *, may_be_grey: bool = False) -> Any:
     """A detection checkpoint as an `ultralytics.YOLO`, loaded without running pickled code."""
     ultralytics = vendors.load("ultralytics", _PURPOSE)
     if not vendors.load("ultralytics.nn.tasks", _PURPOSE)._SafeLoad.restricted():
@@ -33,24 +35,28 @@ def load_weights(weights: Path) -> Any:
         raise InputError(f"{weights} is not a PyTorch checkpoint, or it is cut short")
     # Ultralytics reads meaning into a file's name, strips quotes from it, and exports beside it.
     copy = shutil.copyfile(weights, Path(tempfile.mkdtemp(dir=Path.cwd()), "weights.pt"))
-    _allow_moved_classes()
+    _allow_old_checkpoints()
     try:
         model = ultralytics.YOLO(copy)
     except Exception as error:
         raise InputError(f"{weights} {_why_unloadable(copy, error)}") from error
     require_yolo_detector(weights, model.task, type(model.model.model[-1]).__name__)
-    if (channels := model.model.yaml.get("channels", 3)) != 3:
-        raise InputError(f"{weights} takes images of {channels} channel(s); Boxtrail needs a colour model")
+    if (channels := model.model.yaml.get("channels", 3)) not in CHANNELS:
+        raise InputError(f"{weights} takes images of {channels} channels; Boxtrail needs 1 or 3")
+    if channels == 1 and not may_be_grey:
+        raise InputError(f"{weights} takes grey images; Boxtrail trains only colour models")
     return model
 
 
-def _allow_moved_classes() -> None:
-    """Checkpoints trained in mid-2023 hold their loss, under paths that Ultralytics' own list lacks."""
+def _allow_old_checkpoints() -> None:
+    """They hold names that Ultralytics' own list lacks. Those of mid-2023 hold their loss, at an old path."""
+    allowed = dict(STAND_INS)
     moved = [("loss", "v8DetectionLoss"), ("loss", "BboxLoss"), ("tal", "TaskAlignedAssigner")]
     for module, name in moved:
         found = getattr(vendors.load(f"ultralytics.utils.{module}", _PURPOSE), name)
-        old_path = f"ultralytics.yolo.utils.{module}.{name}"
-        vendors.load("torch", _PURPOSE).serialization.add_safe_globals([(found, old_path)])
+        allowed[f"ultralytics.yolo.utils.{module}.{name}"] = found
+    serialization = vendors.load("torch", _PURPOSE).serialization
+    serialization.add_safe_globals([(value, path) for path, value in allowed.items()])
 
 
 def _why_unloadable(weights: Path, error: Exception) -> str:
@@ -69,7 +75,7 @@ def _why_unloadable(weights: Path, error: Exception) -> str:
 
 def export_onnx(weights: Path) -> bytes:
     """A dynamic FP32 ONNX model with the raw head and the class names."""
-    return _export(load_weights(weights), (defaults.IMGSZ, defaults.IMGSZ), dynamic=True)
+    return _export(load_weights(weights, may_be_grey=True), (defaults.IMGSZ, defaults.IMGSZ), dynamic=True)
 
 
 def export_untrained(architecture: str) -> bytes:
@@ -108,7 +114,7 @@ def export_and_predict(
 
     `any_batch` gives a dynamic graph too, but predicts at the fixed shape.
     """
-    model = load_weights(weights)
+    model = load_weights(weights, may_be_grey=True)
     stride = int(model.model.stride.max())
     height, width = (math.ceil(side / stride) * stride for side in shape)
     graph = _export(model, (height, width), dynamic=dynamic or any_batch)
@@ -118,7 +124,8 @@ def export_and_predict(
     for frame in frames:
         (result,) = model.predict(frame, device="cpu", max_det=defaults.MAX_DETECTIONS, **settings)
         detections.append(result.boxes.data.numpy())
-        raw_outputs.append(model.predictor.inference(model.predictor.preprocess([frame]))[0][0].numpy())
+        planes = model.predictor.preprocess([result.orig_img])  # which is grey for a grey model
+        raw_outputs.append(model.predictor.inference(planes)[0][0].numpy())
     return Export(graph, (height, width), raw_outputs, detections)
 
 

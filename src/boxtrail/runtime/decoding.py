@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from boxtrail.errors import InputError
 from boxtrail.jit import kernel
-from boxtrail.runtime.model_file import Layout
+from boxtrail.runtime.model_file import Layout, ModelFile
 
 Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # xyxy float32, scores float32, labels int64
+
+HIGHEST_SCORE, _LOWEST_SCORE = 1.02, -0.02  # with room for rounding in BF16 and INT8
+_LARGEST_FRACTION = 2.0  # a box may reach past the input's edge
 
 
 def find_candidates(
@@ -25,6 +29,38 @@ def find_candidates(
         chosen, anchors = np.nonzero(output[4 + classes] > conf)
         return _corners(output, anchors.copy()), output[4 + classes[chosen], anchors], labels[chosen]
     return _best_candidates(output, classes, labels, np.float32(conf))
+
+
+def require_sound_scores(output: np.ndarray, model: ModelFile) -> None:
+    """Logits, percentages and a pose model's keypoints would otherwise pass for sure detections."""
+    scores = {Layout.RAW: output[4:], Layout.OBJECTNESS: output[:, 4:], Layout.FINAL: output[:, 4:5]}[
+        model.layout
+    ]
+    if not scores.size:
+        return
+    if np.isnan(scores).all():
+        raise InputError(f"{model.label} gives scores that are not numbers; export it again, in FP32")
+    low, high = np.nanmin(scores), np.nanmax(scores)
+    # A list of finished boxes may be padded with -1.
+    if high > HIGHEST_SCORE or (low < _LOWEST_SCORE and model.layout is not Layout.FINAL):
+        raise InputError(
+            f"{model.label} gives scores from {low:.3g} to {high:.3g}, not from 0 to 1; it may be a pose or "
+            "oriented-box model, or lack its last sigmoid. Boxtrail needs a YOLO detection model"
+        )
+
+
+@kernel
+def scale_fractions(xyxy: np.ndarray, height: int, width: int) -> None:
+    """Turns boxes that run from 0 to 1 into input pixels, in place.
+
+    Nothing in a file states its unit. But in pixels, these boxes would all lie in one corner, 2 px wide.
+    """
+    for value in xyxy.flat:
+        if value > _LARGEST_FRACTION:
+            return
+    for row in range(len(xyxy)):
+        for side in range(4):
+            xyxy[row, side] *= height if side % 2 else width
 
 
 def as_raw(output: np.ndarray, layout: Layout) -> np.ndarray:

@@ -20,7 +20,7 @@ from boxtrail.limits import MAX_BOXES_IN_FRAME
 from boxtrail.names import ClassChoice, select_classes
 from boxtrail.runtime.calibration import Int8Engine, calibrated_engine
 from boxtrail.runtime.crop import Crop
-from boxtrail.runtime.decoding import find_candidates
+from boxtrail.runtime.decoding import HIGHEST_SCORE, find_candidates, require_sound_scores, scale_fractions
 from boxtrail.runtime.engine_check import checked_engine
 from boxtrail.runtime.engines import Session, candidates, check_choice, choose_gpu
 from boxtrail.runtime.engines.base import Interest
@@ -81,7 +81,7 @@ class Detector:
         self._quantises = on_openvino and precision == "int8" != self.model.precision
         self._unchecked = [] if self._quantises else candidates(self.model, engine, precision, gpu)
         self.engine = Int8Engine(self.model) if self._quantises else self._unchecked[0]
-        self._is_calibrated = False
+        self._is_calibrated = self._are_scores_checked = False
         self._sessions: dict[Shape, Session] = {}
         self._lock = threading.Lock()
 
@@ -146,8 +146,13 @@ class Detector:
         xyxy, scores, labels = find_candidates(
             output, self.model.layout, classes, self._labels, conf, self._interest.every_class
         )
+        scale_fractions(xyxy, *letterbox.input_shape)
         across_classes, soft = self._nms == "class-agnostic", self._nms == "soft"
         kept = suppress(xyxy, scores, labels, self._nms_iou, across_classes, soft, conf, self._max_detections)
+        # The whole output is read once. After that, only a frame's best score is.
+        if not self._are_scores_checked or (len(kept) and scores[kept[0]] > HIGHEST_SCORE):
+            require_sound_scores(output, self.model)
+            self._are_scores_checked = True
         self._warn_if_full(output, len(kept))
         origin = (letterbox.left, letterbox.top)
         boxes, kept = _to_frame(xyxy, kept, origin, letterbox.scale, letterbox.frame_shape[::-1])

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 
@@ -126,6 +127,7 @@ def _predict_with_onnx(path: Path, size: InputSize | None, frames: Sequence[np.n
         raise InputError(f"{path} is in {found.precision}; export from FP32, or pass it to track as it is")
     imgsz = _imgsz(size if found.shape else _shape(size or defaults.IMGSZ))
     detector = Detector(path, engine="openvino", precision="fp32", imgsz=imgsz)
+    frames = _as_seen(frames, detector)
     rows = [np.column_stack([boxes.xyxy, boxes.scores, boxes.classes]) for boxes in map(detector, frames)]
     graph = onnx.load(path, format="protobuf").SerializeToString()
     shape = detector.input_shape(*frames[0].shape[:2])
@@ -157,9 +159,16 @@ def check_export(
             detector = Detector(path, device=gpu.index)
         else:
             detector = Detector(path, engine="openvino", precision="fp32", imgsz=max(source.shape))
-        answers = [Answer(detector.raw(frame), detector(frame)) for frame in frames]
+        answers = [Answer(detector.raw(frame), detector(frame)) for frame in _as_seen(frames, detector)]
     expected = map(Answer, source.raw_outputs, map(_visible_detections, source.detections))
     return compare(list(expected), answers, detector.model.layout, precision)
+
+
+def _as_seen(frames: Sequence[np.ndarray], detector: Detector) -> Sequence[np.ndarray]:
+    """Ultralytics rounds a frame to grey before it scales it. That rounding is no fault of an export."""
+    if detector.model.channels == 1:
+        return [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in frames]
+    return frames
 
 
 @contextmanager

@@ -7,11 +7,12 @@ from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from boxtrail import defaults, vendors
 from boxtrail.errors import InputError
 from boxtrail.export import gpu_graph
+from boxtrail.export.planes import CHANNELS
 from boxtrail.export.tasks import require_yolo_detector
 from boxtrail.names import ClassNames
 from boxtrail.runtime import plans
@@ -21,8 +22,11 @@ from boxtrail.runtime.model_file import Layout, ModelFile
 _SELECTING = {"TopK", "NonMaxSuppression"}
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger"}
 _KEEPING_VALUES = {"Cast", "Identity", "QuantizeLinear", "DequantizeLinear"}
+_REARRANGING = {"Reshape", "Transpose", "Squeeze", "Unsqueeze"}
+_COARSEST_SCORE_STEP = 0.1  # a sound INT8 model has 1/255, and one that shares it with pixels 1 or more
 _STRIDES = (2, 4, 8, 16, 32, 64, 128)
 _YOLOV5_ANCHORS_PER_CELL = 3
+_INPUT_FORM = "batch x 3 (or 1) x height x width"
 _MOST_BATCHED = 8
 _MOST_LISTED = 1000  # boxes or classes, for a plan that does not say
 
@@ -37,9 +41,10 @@ def inspect_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
     operators = {node.op_type for node in graph.node}
     head = "RTDETR" if "GridSample" in operators and "TopK" in operators else metadata.get("head", "")
     require_yolo_detector(path, metadata.get("task") or _task_by_structure(graph, operators), head)
-    batch, shape = _input(path, graph)
+    batch, channels, shape = _input(path, graph)
     names = _names(path, metadata.get("names", "{}"))
-    layout, classes = _layout(path, graph, operators, batch or 1, shape, len(names))
+    layout, classes = _layout(path, graph, operators, (batch or 1, channels), shape, len(names))
+    _require_fine_scores(path, graph, layout)
     # A graph that picks its own boxes may be traced for one frame, whatever its input says.
     most = 1 if layout is Layout.FINAL else _MOST_BATCHED
     is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in graph.initializer)
@@ -50,6 +55,7 @@ def inspect_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
         layout=layout,
         batches=range(batch or 1, (batch or most) + 1),
         shape=shape,
+        channels=channels,
         stride=_stride(metadata),
         precision="int8" if operators & _QUANTISED else "fp16" if is_half else "fp32",
     )
@@ -64,13 +70,13 @@ def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
     if -1 in stated:
         least, usual, most = map(tuple, plan.engine.get_tensor_profile_shape(source, 0))
     if source == gpu_graph.PIXELS:
-        target, sides = gpu_graph.WHOLE, slice(1, 3)
-    elif len(plan.inputs) == len(plan.outputs) == 1 and len(usual) == 4 and usual[1] == 3:
-        target, sides = plan.outputs[0], slice(2, 4)
+        target, sides, channels = gpu_graph.WHOLE, slice(1, 3), 3
+    elif len(plan.inputs) == len(plan.outputs) == 1 and len(usual) == 4 and usual[1] in CHANNELS:
+        target, sides, channels = plan.outputs[0], slice(2, 4), usual[1]
     else:
         raise InputError(
             f"{path} takes {' and '.join(plan.inputs)} and gives {' and '.join(plan.outputs)}; "
-            "Boxtrail needs a YOLO detector, with one input of batch x 3 x height x width and one output"
+            f"Boxtrail needs a YOLO detector, with one input of {_INPUT_FORM} and one output"
         )
     with gpu.current():
         output = [max(side, 0) for side in plans.new_context(plan, usual).get_tensor_shape(target)]
@@ -87,6 +93,7 @@ def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
         layout=layout,
         batches=range(least[0], max(least[0], min(most[0], _MOST_BATCHED)) + 1),
         shape=usual[sides] if least[sides] == most[sides] else None,
+        channels=channels,
         stride=_stride(metadata),
         precision=_plan_precision(options) if options else "unknown",
         plan=plan,
@@ -128,16 +135,16 @@ def _names(path: Path, text: str) -> ClassNames:
         raise InputError(f"{path} has class names that cannot be read: {text[:40]!r}") from error
 
 
-def _input(path: Path, graph: onnx.GraphProto) -> tuple[int, tuple[int, int] | None]:
-    """The batch size or else 0, and the height and width or else None, if they are fixed."""
+def _input(path: Path, graph: onnx.GraphProto) -> tuple[int, int, tuple[int, int] | None]:
+    """The batch size, the channels, and the height and width. If not fixed, those are 0 and None."""
     weights = {weight.name for weight in graph.initializer}  # old exporters list these as inputs
     inputs = [tensor for tensor in graph.input if tensor.name not in weights]
     if len(inputs) == 1 and inputs[0].type.tensor_type.elem_type in (TensorProto.FLOAT, TensorProto.FLOAT16):
         match _dimensions(inputs[0]):
-            case [batch, 3, height, width]:
-                return batch, (height, width) if height and width else None
+            case [batch, channels, height, width] if channels in CHANNELS:
+                return batch, channels, (height, width) if height and width else None
     taken = " and ".join(onnx.helper.printable_type(tensor.type) for tensor in inputs)
-    raise InputError(f"{path} takes {taken}; Boxtrail needs one float input of batch x 3 x height x width")
+    raise InputError(f"{path} takes {taken}; Boxtrail needs one float input of {_INPUT_FORM}")
 
 
 def _task_by_structure(graph: onnx.GraphProto, operators: set[str]) -> str:
@@ -169,11 +176,32 @@ def _last_operators(graph: onnx.GraphProto) -> list[str]:
     return operators
 
 
+def _require_fine_scores(path: Path, graph: onnx.GraphProto, layout: Layout) -> None:
+    """Follows the scores back from the output. Quantised together with pixels, they round to 0 or 1."""
+    makers = {name: node for node in graph.node for name in node.output}
+    constants = {weight.name: weight for weight in graph.initializer}
+    constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    name = graph.output[0].name
+    while (node := makers.pop(name, None)) is not None:
+        scale = constants.get(node.input[1]) if node.op_type == "DequantizeLinear" else None
+        if scale is not None and scale.data_type:
+            step = numpy_helper.to_array(scale, str(path.parent)).min()
+            if step > _COARSEST_SCORE_STEP:
+                raise InputError(
+                    f"{path} quantises boxes and scores in the same steps of {step:.2g}, which destroys "
+                    "scores from 0 to 1; pass the float model, with --precision int8 for speed"
+                )
+        if node.op_type == "Concat" and layout is not Layout.FINAL:
+            name = node.input[-1]
+        elif node.op_type in _KEEPING_VALUES | _REARRANGING:
+            name = node.input[0]
+
+
 def _layout(
     path: Path,
     graph: onnx.GraphProto,
     operators: set[str],
-    batch: int,
+    batch_and_channels: tuple[int, int],
     shape: tuple[int, int] | None,
     named: int,
 ) -> tuple[Layout, int]:
@@ -181,7 +209,7 @@ def _layout(
     output = _dimensions(graph.output[0])
     if not any(output[1:]) or (operators & _SELECTING and not output[-1]):
         shape = shape or (defaults.IMGSZ, defaults.IMGSZ)
-        output = _output_at(path, [batch, 3, *shape])
+        output = _output_at(path, [*batch_and_channels, *shape])
     if not operators & _SELECTING:
         if not named and _last_operators(graph) == ["Transpose"]:
             raise _misfit(path, output, named)

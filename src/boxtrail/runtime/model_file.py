@@ -29,25 +29,32 @@ class ModelFile:
     layout: Layout
     batches: range  # the sizes to run it at
     shape: tuple[int, int] | None  # height and width, if they are fixed
+    channels: int  # of its input: 1 or 3
     stride: int
     precision: str  # of the stored weights: fp32, fp16 or int8; of a bare plan, unknown
     plan: plans.Plan | None = None
+
+    def input_shape(self, shape: tuple[int, int]) -> tuple[int, ...]:
+        """Of its smallest batch, for that height and width."""
+        return self.batches[0], self.channels, *shape
 
 
 def describe_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
     """Remembered in the cache, since importing `onnx` to look again would be a quarter of a start-up."""
     record = _record_path(path)
     with suppress(OSError, ValueError):
-        names, layout, batches, shape, stride, precision = json.loads(record.read_bytes())
+        names, layout, batches, shape, *others = json.loads(record.read_bytes())
         known = ClassNames(enumerate(names)), Layout[layout], range(*batches), shape and tuple(shape)
-        return ModelFile(path, str(path), *known, stride, precision)
+        return ModelFile(path, str(path), *known, *others)
     from boxtrail.runtime.inspection import inspect_model
 
     model = inspect_model(path, gpu)
     if not model.plan:
         facts = [*model.names.values()], model.layout.name, (model.batches.start, model.batches.stop)
         with suppress(BoxtrailError), atomic_path(record) as temporary:  # a read-only cache costs only time
-            temporary.write_text(json.dumps([*facts, model.shape, model.stride, model.precision]))
+            temporary.write_text(
+                json.dumps([*facts, model.shape, model.channels, model.stride, model.precision])
+            )
     return model
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from boxtrail import vendors
+from boxtrail.export.planes import fill_planes
 from boxtrail.runtime.engines.base import Engine, Interest, Session
 from boxtrail.runtime.letterbox import Shape
 
@@ -37,18 +38,18 @@ class OnnxRuntimeEngine(Engine):
         with self._loading():
             # A session's thread pool is shared by all its callers, so only one without a pool is shared.
             runners = [load()] * count if threads == 1 else [load() for _ in range(count)]
-            return [_Session(runner, self.model.batches[0], shape) for runner in runners]
+            return [_Session(runner, self.model.input_shape(shape)) for runner in runners]
 
 
 class _Session:
-    def __init__(self, runner: Any, batch: int, shape: Shape) -> None:
+    def __init__(self, runner: Any, input_shape: tuple[int, ...]) -> None:
         self._runner = runner
         source = runner.get_inputs()[0]
-        self._planes = np.zeros((batch, 3, *shape), np.float16 if "float16" in source.type else np.float32)
+        self._planes = np.zeros(input_shape, np.float16 if "float16" in source.type else np.float32)
         self._inputs = {source.name: self._planes}
         self._outputs = [runner.get_outputs()[0].name]
-        self.pixels = np.zeros((*shape, 3), np.uint8)
+        self.pixels = np.zeros((*input_shape[2:], 3), np.uint8)
 
     def infer(self) -> np.ndarray:
-        np.divide(self.pixels.transpose(2, 0, 1), np.float32(255), out=self._planes[0])
+        fill_planes(self.pixels, self._planes[0])
         return self._runner.run(self._outputs, self._inputs)[0][0].astype(np.float32, copy=False)

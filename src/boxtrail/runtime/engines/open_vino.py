@@ -61,11 +61,11 @@ class OpenVinoEngine(Engine):
         }
         with self._loading():
             graph = _core().read_model(self.graph or self.model.path)
-            graph.reshape([self.model.batches[0], 3, *shape])
+            graph.reshape(list(self.model.input_shape(shape)))
             levels: list[Level] = []
             if interest and interest.conf >= _DENSE_BELOW:
                 graph, levels = cut_head(_vendor(), graph, interest.classes)
-            graph = _with_pixel_input(graph)
+            graph = _with_pixel_input(graph, self.model.channels)
             copies = [_core().compile_model(graph, "CPU", settings) for _ in range(count // streams)]
             sessions = [_Session(compiled, streams > 1) for compiled in copies for _ in range(streams)]
         if interest and levels:
@@ -73,12 +73,15 @@ class OpenVinoEngine(Engine):
         return list(sessions)
 
 
-def _with_pixel_input(graph: Any) -> Any:
+def _with_pixel_input(graph: Any, channels: int) -> Any:
     ov = _vendor()
     steps = ov.preprocess.PrePostProcessor(graph)
     steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
     steps.input().model().set_layout(ov.Layout("NCHW"))
     steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255.0)
+    if channels == 1:
+        steps.input().tensor().set_color_format(ov.preprocess.ColorFormat.RGB)
+        steps.input().preprocess().convert_color(ov.preprocess.ColorFormat.GRAY)
     for index in range(len(graph.outputs)):
         steps.output(index).tensor().set_element_type(ov.Type.f32)
     return steps.build()

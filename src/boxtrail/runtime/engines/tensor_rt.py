@@ -12,6 +12,7 @@ from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.export import gpu_graph
 from boxtrail.export.plan import reason, tensorrt
+from boxtrail.export.planes import fill_planes
 from boxtrail.runtime.cuda import Gpu, Stream
 from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
 from boxtrail.runtime.engines.batching import Lane
@@ -50,19 +51,19 @@ class TensorRtEngine(BatchedEngine):
             label = "{} at {}x{} in {}".format(self.model.label, *work.shape[::-1], self.precision)
             plan = cached_plan(self._graph(work.shape), self.model.batches, gpu, label)
             self._built = {work.shape: plan}
-        return lanes_on(gpu, lambda: [_Lane(gpu, plan, work) for _ in range(count)])
+        return lanes_on(gpu, lambda: [_Lane(gpu, plan, work, self.model.channels) for _ in range(count)])
 
 
 class _Lane:
     """A stream of its own, on which one CUDA graph uploads, infers and downloads."""
 
-    def __init__(self, gpu: Gpu, plan: Plan, work: Work) -> None:
+    def __init__(self, gpu: Gpu, plan: Plan, work: Work, channels: int) -> None:
         source = plan.inputs[0]
         # A plan that another program built takes float planes, and has one output.
         self._takes_pixels = source == gpu_graph.PIXELS
         target = work.output if self._takes_pixels else plan.outputs[0]
-        frames = (work.batch, *work.shape, 3)
-        self._context = new_context(plan, frames if self._takes_pixels else (work.batch, 3, *work.shape))
+        frames, planes = (work.batch, *work.shape, 3), (work.batch, channels, *work.shape)
+        self._context = new_context(plan, frames if self._takes_pixels else planes)
         self._plan, self._stream = plan, Stream(gpu)
         stream = self._stream
 
@@ -94,7 +95,7 @@ class _Lane:
 
     def run(self) -> np.ndarray:
         if not self._takes_pixels:
-            np.divide(self.pixels.transpose(0, 3, 1, 2), np.float32(255), out=self._input)
+            fill_planes(self.pixels, self._input)
         self._enqueue()
         self._stream.wait()
         return self._output
