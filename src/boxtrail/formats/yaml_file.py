@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 
@@ -15,7 +15,7 @@ class _TextLoader(yaml.CSafeLoader):
     """Leaves every value as text, but still follows `<<` merges."""
 
     yaml_implicit_resolvers = {"<": [("tag:yaml.org,2002:merge", re.compile("<<$"))]}  # noqa: RUF012
-    yaml_constructors: dict[Any, Any] = {}  # noqa: RUF012
+    yaml_constructors: ClassVar[dict[Any, Any]] = {}
 
 
 def read_yaml(path: Path, most_bytes: int = MAX_LABEL_FILE_BYTES, *, as_text: bool = False) -> Any:
