@@ -4,13 +4,17 @@ import itertools
 import json
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from fractions import Fraction
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
+import cv2
+from toys import numbered_scenes
 
 USER, PASSWORD = "viewer", "s3cr#t@Pass"
 
@@ -68,12 +72,36 @@ class Quiet(SimpleHTTPRequestHandler):
         pass
 
 
-def make_certificate(folder, name="IP:127.0.0.1"):
-    """A self-signed certificate, and its key."""
+def make_certificate(folder, name="IP:127.0.0.1", subject="cam", signer=None):
+    """A certificate and its key. It is self-signed, unless `signer` is another such pair."""
+    folder.mkdir(exist_ok=True)
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cam.pem"
-    command = ["openssl", *request.split(), "-subj", "/CN=cam", "-addext", f"subjectAltName={name}"]
+    command = ["openssl", *request.split(), "-subj", f"/CN={subject}"]
+    command += ["-addext", f"subjectAltName={name}"] if name else []
+    command += ["-CA", signer[0], "-CAkey", signer[1]] if signer else []
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
     return folder / "cam.pem", folder / "key.pem"
+
+
+def serving(certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*certificate)
+    return context
+
+
+class Mjpeg(Quiet):
+    gap = 0.1  # seconds between frames
+
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        self.end_headers()
+        with suppress(OSError):
+            for image in itertools.cycle(numbered_scenes(250)):
+                jpeg = cv2.imencode(".jpg", image)[1].tobytes()
+                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
+                self.wfile.write(head.encode() + jpeg + b"\r\n")
+                time.sleep(self.gap)
 
 
 class Server:
@@ -139,7 +167,8 @@ class Server:
 class Publisher:
     """Like a camera, it starts its timestamps again whenever it connects. The clip must have no B-frames."""
 
-    def __init__(self, url, clip):
+    def __init__(self, url, clip, frame_rate=None):
+        self._frame_rate = frame_rate and Fraction(frame_rate)
         self.clip = clip  # a new one takes effect at the next connection
         self.is_on_air = False
         self._url, self._stopped = url, threading.Event()
@@ -164,7 +193,8 @@ class Publisher:
         options = {"rtsp_transport": "tcp", "timeout": "2000000"}
         with av.open(self.clip) as source, av.open(self._url, "w", "rtsp", options, timeout=2) as target:
             original = source.streams.video[0]
-            stream, rate = target.add_stream_from_template(original), original.average_rate
+            stream = target.add_stream_from_template(original)
+            rate = self._frame_rate or original.average_rate
             frames = [(bytes(packet), packet.is_keyframe) for packet in source.demux(original) if packet.size]
             target.start_encoding()
             started = time.monotonic()

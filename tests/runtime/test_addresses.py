@@ -1,9 +1,6 @@
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
-import av
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,7 +28,7 @@ def test_urls_as_people_type_them(monkeypatch, typed, opened):
     for name, value in {"SECRET": "a/%40@", "HOST": "cam:554", "WHOLE": "rtmp://cam/app/key"}.items():
         monkeypatch.setenv(name, value)
     address = parse_address(typed)
-    assert address.locate() == (opened, None)
+    assert (address.target, address.is_webcam) == (opened, False)
     assert address.label == f"{urlsplit(opened).scheme}://{urlsplit(opened).netloc.rpartition('@')[2]}"
 
 
@@ -89,21 +86,3 @@ def test_a_file_that_exists_is_no_webcam_and_has_no_name_in_front(tmp_path, monk
     for name in ("001", "fps=30.mp4"):
         Path(name).touch()
     assert list(name_sources(["001", "fps=30.mp4"]).values()) == [Path("001"), Path("fps=30.mp4")]
-
-
-@pytest.mark.parametrize(
-    ("platform", "typed", "located"),
-    [
-        ("linux", "1", ("/dev/video1", "v4l2")),
-        ("linux", "/dev/v4l/by-id/usb-cam", ("/dev/v4l/by-id/usb-cam", "v4l2")),
-        ("darwin", "1", ("1:none", "avfoundation")),
-        ("win32", "1", ("video=@device_b", "dshow")),
-        ("win32", "@device_pnp_x", ("video=@device_pnp_x", "dshow")),
-    ],
-)
-def test_webcams_on_each_system(monkeypatch, platform, typed, located):
-    kinds = {"@device_a": "video", "@device_microphone": "audio", "@device_b": "video"}
-    devices = [SimpleNamespace(name=name, media_types=[kind]) for name, kind in kinds.items()]
-    monkeypatch.setattr(av, "enumerate_input_devices", lambda name: devices)
-    monkeypatch.setattr(sys, "platform", platform)
-    assert parse_address(typed).locate() == located

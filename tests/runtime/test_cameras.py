@@ -6,11 +6,9 @@ import os
 import shutil
 import signal
 import socket
-import ssl
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from functools import partial
 
 import cv2
@@ -20,13 +18,13 @@ import toys
 from camera_rig import (
     PASSWORD,
     USER,
+    Mjpeg,
     Publisher,
     Quiet,
     Server,
     followed,
     free_ports,
     http_server,
-    make_certificate,
     wait_for_more,
     wait_until,
 )
@@ -169,19 +167,6 @@ def test_a_webcam_that_is_not_there(toy_model):
         boxtrail.track(99, toy_model)
 
 
-class Mjpeg(Quiet):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-        self.end_headers()
-        with suppress(OSError):
-            for image in itertools.cycle(numbered_scenes(250)):
-                jpeg = cv2.imencode(".jpg", image)[1].tobytes()
-                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
-                self.wfile.write(head.encode() + jpeg + b"\r\n")
-                time.sleep(0.1)
-
-
 def test_mjpeg_is_timed_by_its_arrival(toy_model):
     with http_server(Mjpeg) as url:
         results = list(boxtrail.track(f"{url}/video", toy_model, max_frames=10))
@@ -257,22 +242,6 @@ def test_an_hls_connection_is_renewed_and_loses_nothing(toy_model, tmp_path, mon
             publish(3)
     steps = assert_frames_follow_the_clip(shown)
     assert np.diff([result.time for result in shown]) / steps == pytest.approx(0.04, rel=0.5)
-
-
-def test_a_certificate_is_checked_against_those_that_the_user_trusts(
-    toy_model, tmp_path, monkeypatch, unavailable
-):
-    if not shutil.which("openssl"):
-        unavailable("needs openssl on PATH")
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(*make_certificate(tmp_path))
-    with http_server(Mjpeg, tls) as url:
-        with pytest.raises(boxtrail.InputError, match="SSL_CERT_FILE"):
-            boxtrail.track(url, toy_model)
-        with pytest.raises(boxtrail.InputError, match="certificate"):
-            boxtrail.track(f"{url}/live.m3u8", toy_model)
-        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cam.pem"))
-        assert len(list(boxtrail.track(url, toy_model, max_frames=2))) == 2
 
 
 @pytest.mark.parametrize(

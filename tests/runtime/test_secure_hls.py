@@ -1,7 +1,6 @@
 """HLS over https, which Boxtrail fetches for FFmpeg. All on loopback."""
 
 import shutil
-import ssl
 import time
 from functools import partial
 
@@ -17,6 +16,7 @@ from camera_rig import (
     followed,
     http_server,
     make_certificate,
+    serving,
     wait_for_more,
     wait_until,
 )
@@ -34,12 +34,6 @@ def certificate(tmp_path, monkeypatch, unavailable):
         unavailable("needs openssl on PATH")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cam.pem"))
     return make_certificate(tmp_path)
-
-
-def serving(certificate):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(*certificate)
-    return context
 
 
 def mediamtx(folder, certificate, variant, unavailable):
@@ -121,8 +115,8 @@ def test_a_redirect_is_followed_without_the_password(certificate, toy_model, tmp
         ("a.m3u8", "#EXTINF:1,\n{file}", "not an http or https URL"),
         ("a.m3u8", "#EXT-X-STREAM-INF:BANDWIDTH=1\n{file}", "not an http or https URL"),
         ("moved/a.m3u8?{file}", "", "status 302"),
-        ("a.m3u8", "#EXTINF:1,\n{stranger}/a.ts", "SSL_CERT_FILE"),
-        ("a.m3u8", "#EXTINF:1,\n{misnamed}/a.ts", "SSL_CERT_FILE"),
+        ("a.m3u8", "#EXTINF:1,\n{stranger}/a.ts", "not trusted; add its own certificate"),
+        ("a.m3u8", "#EXTINF:1,\n{misnamed}/a.ts", "for another host name"),
         ("a.m3u8", '#EXT-X-KEY:METHOD=AES-128,URI="a.m3u8"\n#EXTINF:1,\na.ts', "encrypted"),
         ("a.m3u8", "#EXTINF:1,\na.ts", "too large"),
     ],
@@ -130,10 +124,9 @@ def test_a_redirect_is_followed_without_the_password(certificate, toy_model, tmp
 def test_a_fault_is_named_without_secrets(certificate, refusal, tmp_path, monkeypatch, path, lines, cause):
     monkeypatch.setattr(secure_hls, "_MOST_BYTES", 1000)
     segment = toys.write_video(tmp_path / "a.ts", numbered_scenes(10), "libx264", AS_A_CAMERA)
-    handler, own, trusted = recorder(tmp_path), serving(certificate), certificate[0].read_text()
-    untrusted = serving(make_certificate(tmp_path))
-    for_another = serving(make_certificate(tmp_path, "DNS:another.invalid"))
-    certificate[0].write_text(trusted + certificate[0].read_text())
+    handler, own = recorder(tmp_path), serving(certificate)
+    untrusted = serving(make_certificate(tmp_path / "stranger", subject="stranger"))
+    for_another = serving(make_certificate(tmp_path / "other", "DNS:another.invalid", "other", certificate))
     with (
         http_server(handler, own) as url,
         http_server(handler, untrusted) as stranger,

@@ -2,11 +2,8 @@
 
 import os
 import re
-import sys
 from dataclasses import dataclass, field
 from urllib.parse import quote
-
-import av
 
 from boxtrail.errors import InputError
 
@@ -27,23 +24,9 @@ class Address:
     name: str  # the source's default name
     scheme: str = ""  # none for a webcam
 
-    def locate(self) -> tuple[str, str | None]:
-        """FFmpeg's name for it, and its format. A webcam is looked up each time: it may be replugged."""
-        if self.scheme:
-            return self.target, None
-        is_number = self.target.isdecimal()
-        if sys.platform == "darwin":
-            return f"{self.target}:none", "avfoundation"
-        if sys.platform == "win32":
-            return f"video={_direct_show_name(int(self.target)) if is_number else self.target}", "dshow"
-        return f"/dev/video{self.target}" if is_number else self.target, "v4l2"
-
-
-def _direct_show_name(number: int) -> str:
-    names = [device.name for device in av.enumerate_input_devices("dshow") if "video" in device.media_types]
-    if number >= len(names):
-        raise FileNotFoundError(2, "No such device")
-    return names[number]
+    @property
+    def is_webcam(self) -> bool:
+        return not self.scheme
 
 
 def parse_address(text: str) -> Address | None:

@@ -11,8 +11,9 @@ from boxtrail.errors import InputError
 from boxtrail.runtime import heap
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.base import Frame, Source, wall_clock
-from boxtrail.runtime.sources.connection import Connection, Received, Segments
+from boxtrail.runtime.sources.connection import Connection, History, Received
 from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
+from boxtrail.runtime.sources.webcam import WebcamMode
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +29,16 @@ class Camera(Source):
 
     is_live = True
 
-    def __init__(self, name: str, address: Address, is_alone: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        address: Address,
+        is_alone: bool,
+        webcam_size: str | None = None,
+        frame_rate: float | None = None,
+    ) -> None:
+        """`webcam_size` (`1280x720`) and `frame_rate` apply to a webcam. A network camera sets its own."""
+        self._mode = WebcamMode.parse(webcam_size, frame_rate) if address.is_webcam else WebcamMode()
         self.name = f"{name} ({address.label})"
         self.state = "connecting"
         self._address, self._is_alone = address, is_alone
@@ -54,7 +64,7 @@ class Camera(Source):
                     timeline.restart()
                 known = connection
                 heap.give_back()  # what the last connection used
-            time = timeline.time(received.stamp, received.arrival, connection.longest_lag)
+            time = timeline.time(received.stamp, received.arrival, connection.longest_jitter)
             moment = timeline.origin + time if connection.is_segmented else received.arrival
             yield Frame(
                 number,
@@ -75,10 +85,10 @@ class Camera(Source):
         self._received.close()
 
     def _receive(self) -> Generator[tuple[Connection, Received, VideoPicture], None, None]:
-        segments, retry, last_fault = Segments(), _FIRST_RETRY, None
+        history, retry, last_fault = History(), _FIRST_RETRY, None
         while True:
             started, orientation = perf_counter(), None
-            with closing(Connection(self._address, segments)) as connection:
+            with closing(Connection(self._address, self._mode, history)) as connection:
                 self._connection = connection
                 if self._stopped.is_set():
                     return
@@ -115,6 +125,8 @@ class Camera(Source):
         was_down, self.is_down = self.is_down, True
         if self.state != "connecting":
             self.state = "reconnecting"
+            if connection.is_only_a_file:
+                raise InputError(f"stopped reading {self.name}: {connection.fault}")
         elif not was_down and (self._is_alone or connection.is_refused):
             raise InputError(f"cannot open {self.name}: {connection.fault}")
         if is_news:

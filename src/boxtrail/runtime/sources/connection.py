@@ -1,22 +1,28 @@
 """One connection to a camera. A thread receives its packets, so that their times of arrival are true."""
 
+import errno
 import math
+import ssl
 import threading
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from time import perf_counter
+from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
 from av.stream import Discard
 
 from boxtrail import defaults
-from boxtrail.runtime.sources import tls
+from boxtrail.runtime.sources import finished_files, tls
 from boxtrail.runtime.sources.address import Address
+from boxtrail.runtime.sources.frame_pace import FramePace
 from boxtrail.runtime.sources.secure_hls import Fetcher
+from boxtrail.runtime.sources.tls_tunnel import TlsTunnel
 from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
+from boxtrail.runtime.sources.webcam import UnsupportedModeError, WebcamMode, copy_packet, open_webcam
 
 # In seconds.
 OPEN_TIMEOUT = 10.0
@@ -27,6 +33,7 @@ _LONGEST_SEGMENT = 30.0
 _PAUSE = 0.25  # between two packets, which ends a segment
 _CLOSING_PATIENCE = 0.2
 
+_LONGEST_GOP = 100  # frames between a slow camera's keyframes
 _MOST_PACKETS = 4000  # a bound for a stream without keyframes
 # FFmpeg indexes every frame of HLS in MP4, which is 100 MB a day. So a connection is renewed after this many.
 _HLS_PACKETS = 500_000
@@ -40,6 +47,10 @@ _OPTIONS = {
     "live_start_index": "-1",  # HLS: the newest segment
     "m3u8_hold_counters": "8",
 }
+# FFmpeg reads up to 30 frames to open a stream. With these it reads two or three, and may not learn the rate.
+_BRIEF_PROBE = {"probesize": "4096", "max_ts_probe": "0"}
+# Limits on opening, as multiples of the silence that is allowed.
+_USUAL_OPENING, _BRIEF_OPENING = 1.1, 4
 
 
 @dataclass
@@ -62,6 +73,15 @@ class Segments:
         return 0 <= self.last_stamp - stamp <= 2 * self.seconds
 
 
+@dataclass
+class History:
+    """What earlier connections to the same camera have shown."""
+
+    segments: Segments = field(default_factory=Segments)
+    pace: FramePace = field(default_factory=lambda: FramePace(OPEN_TIMEOUT))
+    replays: finished_files.ReplayCheck = field(default_factory=finished_files.ReplayCheck)
+
+
 @dataclass(slots=True)
 class Received:
     frame: av.VideoFrame
@@ -71,13 +91,23 @@ class Received:
     skipped: int  # frames that were lost just before it
 
 
+def _seconds(packet: av.Packet, ticks: int | None) -> float | None:
+    return None if ticks is None else float(ticks * packet.time_base)
+
+
 class Connection:
-    def __init__(self, address: Address, segments: Segments) -> None:
-        self._address, self._segments = address, segments
+    def __init__(self, address: Address, mode: WebcamMode, history: History) -> None:
+        self._address, self._mode, self._started = address, mode, perf_counter()
+        history.pace = history.pace.for_next_connection(self._started)
+        self._segments, self._pace, self._replays = history.segments, history.pace, history.replays
         self.fault: str | None = None  # why it ended. Never FFmpeg's whole message, which holds the URL.
         self.is_refused = self.is_segmented = False
         self.is_spent = False  # it ended only so that a new one carries on
+        self.is_only_a_file = False  # the URL has never sent anything but one finished recording
         self._stream: av.VideoStream | None = None
+        self._tunnel: TlsTunnel | None = None
+        self._may_be_file = False
+        self._trial_end = -math.inf
         self._fetcher: Fetcher | None = None
         self._is_timed = True
         self._packets: deque[tuple[av.Packet, float]] = deque()
@@ -91,6 +121,11 @@ class Connection:
     def longest_lag(self) -> float:
         """How many seconds a frame may wait here."""
         return max(_LONGEST_LAG, 3 * self._segments.seconds)
+
+    @property
+    def longest_jitter(self) -> float:
+        """How many seconds a frame's arrival may differ from its timestamp in a sound stream."""
+        return max(self.longest_lag, 2 * self._pace.shortest_gap)
 
     @property
     def is_behind(self) -> bool:
@@ -114,7 +149,7 @@ class Connection:
             skipped += lost
             waited += arrival - last_arrival if last_arrival and not lost else 0  # a skip is our own delay
             last_arrival = arrival
-            if waited > max(_KEYFRAME_WAIT, 2 * self.longest_lag):
+            if waited > max(_KEYFRAME_WAIT, 2 * self.longest_lag, _LONGEST_GOP * self._pace.shortest_gap):
                 self.end("it sends nothing that can be decoded")
                 return
             if not (has_keyframe := has_keyframe or packet.is_keyframe):
@@ -143,11 +178,19 @@ class Connection:
 
     def _take(self) -> tuple[av.Packet, float, int] | None:
         with self._changed:
-            if not self._changed.wait_for(lambda: self._stream or self.fault, 2 * OPEN_TIMEOUT):
-                self.end("it does not answer")
-            stall = max(STALL, self.longest_lag)
-            if not self._changed.wait_for(lambda: self._packets or self.fault, stall):
-                self.end(f"it has sent nothing for {stall:.0f} s")
+            if not self._stream:
+                opening_limit = 2 * (_USUAL_OPENING + _BRIEF_OPENING) * self._pace.timeout
+                if not self._changed.wait_for(lambda: self._stream or self.fault, opening_limit):
+                    self.end("it does not answer")
+            if self._may_be_file:
+                self._changed.wait_for(lambda: self.fault, self._trial_end - perf_counter())
+            waiting_since = perf_counter()
+            while not (self._packets or self.fault):
+                stall = max(STALL, self.longest_lag, self._pace.longest_silence)
+                if (left := max(waiting_since, self._pace.last_arrival) + stall - perf_counter()) > 0:
+                    self._changed.wait(left)
+                else:
+                    self.end(f"it has sent nothing for {stall:.0f} s")
             if not self._packets:
                 return None
             skipped, self._skipped = self._skipped, 0
@@ -166,14 +209,19 @@ class Connection:
                 self._end_by_status(HTTPStatus.NOT_FOUND)
             except (av.ExitError, TimeoutError):
                 self._fail("it does not answer")
+            except UnsupportedModeError as error:
+                self.end(str(error))
+            except ssl.SSLError as error:
+                self.end(tls.explain(error))
             except (av.FFmpegError, OSError) as error:
-                distrust = None if container else tls.opening_fault(self._address, error)
-                self._fail(distrust or str(error.strerror).lower())
+                self._note_closed(str(error.strerror).lower())
             except Exception as error:
                 self.end(f"it cannot be read ({type(error).__name__})")
             self._released.wait()  # the packets that are left refer to the container
             if container:
                 container.close()
+            if self._tunnel:
+                self._tunnel.close()
 
     def _fail(self, fault: str) -> None:
         """FFmpeg sees only an empty file where the fetcher failed, so the fetcher's cause comes first."""
@@ -181,6 +229,19 @@ class Connection:
             self._end_by_status(self._fetcher.status)
             fault = self._fetcher.fault
         self.end(fault)
+
+    def _note_closed(self, fault: str) -> None:
+        """Without a Content-Length, FFmpeg reports the end of a file as an error."""
+        now = perf_counter()
+        if self._may_be_file and not self.fault and self._replays.was_file(now, now < self._trial_end):
+            self._end_as_file()
+        self._fail(fault)
+
+    def _end_as_file(self) -> None:
+        with self._changed:
+            self._packets.clear()
+            self.is_only_a_file = self._replays.has_sent_nothing_else
+            self.end(finished_files.FINISHED)
 
     def _end_by_status(self, status: int | None) -> None:
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
@@ -190,28 +251,60 @@ class Connection:
             self.end("it has no stream at that path")
 
     def _open(self) -> InputContainer:
-        target, format_name = self._address.locate()
-        scheme = self._address.scheme
+        url, scheme, timeout = self._address.target, self._address.scheme, self._pace.timeout
         # Probing delays the first frame. RTSP describes its streams, while the others must show them.
         options = {**_OPTIONS, "analyzeduration": "100000" if scheme.startswith("rtsp") else "1000000"}
-        options |= tls.options()
-        read_timeout = STALL + 1
-        if scheme.startswith("http"):  # HLS waits for a segment inside one read
-            options["rw_timeout"], read_timeout = str(round(1e6 * OPEN_TIMEOUT)), 4 * _LONGEST_SEGMENT
-        if format_name == "avfoundation":  # few cameras offer its default of 29.97
-            options["framerate"] = "30"
-        if tls.is_beyond_ffmpeg(self._address):
-            self._fetcher = Fetcher(target, OPEN_TIMEOUT, lambda: bool(self.fault))
-            format_name, options["http_persistent"] = "hls", "0"  # FFmpeg can reuse only its own connections
-        timeout = (OPEN_TIMEOUT, read_timeout)
-        return av.open(target, "r", format_name, options, timeout=timeout, io_open=self._fetcher)
+        if self._address.is_webcam:
+            return open_webcam(url, self._mode, options, timeout)
+        options |= tls.ffmpeg_options()
+        # This bounds each silence. PyAV's timeouts bound a whole call, which may need several slow frames.
+        options["timeout" if scheme.startswith("rtsp") else "rw_timeout"] = str(round(1e6 * timeout))
+        # HLS waits for a segment inside one read.
+        read_timeout = max(timeout, 4 * _LONGEST_SEGMENT) if scheme.startswith("http") else timeout
+
+        def open_url(url: str) -> InputContainer:
+            started, limit = perf_counter(), _USUAL_OPENING * timeout
+            try:
+                container = av.open(url, "r", None, options, timeout=(limit, read_timeout))
+                if perf_counter() - started < limit:
+                    return container
+                container.close()  # FFmpeg was interrupted, and its next read would fail
+            except av.ExitError:
+                pass
+            except (av.InvalidDataError, OSError):  # how RTSP and TLS report a silence
+                if perf_counter() - started < timeout:
+                    raise
+                raise TimeoutError from None
+            if self.fault:
+                raise TimeoutError
+            # The server was never silent for long, so its frames just come slowly.
+            timeouts = _BRIEF_OPENING * timeout, read_timeout
+            return av.open(url, "r", None, options | _BRIEF_PROBE, timeout=timeouts)
+
+        if tls.needs_own_hls_client(self._address):
+            self._fetcher = Fetcher(url, OPEN_TIMEOUT, lambda: bool(self.fault))
+            options["http_persistent"] = "0"  # FFmpeg can reuse only its own connections
+            return av.open(url, "r", "hls", options, timeout=(timeout, read_timeout), io_open=self._fetcher)
+        try:
+            return open_url(url)
+        except OSError as error:
+            # FFmpeg reports a certificate that it does not trust as any other failure to read.
+            if error.errno != errno.EIO or scheme not in tls.DEFAULT_PORTS:
+                raise
+        server = urlsplit(self._address.label)
+        peer = server.hostname or "", server.port or tls.DEFAULT_PORTS[scheme]
+        if not tls.has_pinned_certificate(peer, OPEN_TIMEOUT):
+            raise OSError(errno.EIO, "it closed the connection, or redirects to a server that is not trusted")
+        self._tunnel = TlsTunnel(peer, OPEN_TIMEOUT)
+        return open_url(self._tunnel.url_for(url))
 
     def _receive(self, container: InputContainer, log: list[tuple[int, str, str]]) -> None:
         stream = main_video_stream(container)
         if stream is None or stream.codec_context is None:
             return self.end("it has no video that FFmpeg can decode")
-        if self._address.scheme.startswith("http") and (container.duration or 0) > av.time_base:
-            return self.end("it is a finished recording, not a live stream; download it, and track the file")
+        is_http = self._address.scheme.startswith("http")
+        if is_http and finished_files.declares_an_end(container):
+            return self.end(finished_files.FINISHED)
         for other in container.streams:
             if other is not stream:
                 other.discard = Discard.all
@@ -219,6 +312,12 @@ class Connection:
         self.is_segmented = container.format.name == "hls"
         self._is_timed = container.format.name not in _UNTIMED_FORMATS
         with self._changed:
+            if self.fault:  # a newer connection has the history by now
+                return None
+            # HLS playlists say when they have ended, and multipart MJPEG is made for live pictures.
+            if is_http and container.format.name not in ("hls", "mpjpeg"):
+                self._replays.start_connection(self._started)
+                self._may_be_file, self._trial_end = True, perf_counter() + finished_files.TRIAL_SECONDS
             self._stream = stream
             self._changed.notify()
         is_repeating, count = True, 0
@@ -226,18 +325,28 @@ class Connection:
             try:
                 for packet in container.demux(stream):
                     log.clear()
-                    if self.fault or not packet.size:
+                    if self.fault:
                         break
+                    if not packet.size:  # a damaged frame, or the one without a timestamp that ends a stream
+                        with self._changed:
+                            self._skipped += packet.pts is not None
+                        continue
                     arrival = perf_counter()
-                    if self.is_segmented and packet.dts is not None:
-                        stamp = float(packet.dts * packet.time_base)
+                    stamp = _seconds(packet, packet.dts)
+                    if self.is_segmented and stamp is not None:
                         if is_repeating := is_repeating and self._segments.repeats(stamp):
                             continue
                         if (count := count + 1) > _HLS_PACKETS and packet.is_keyframe and not self._packets:
                             return self._hand_over(packet, arrival)
                         self._segments.add(stamp, arrival)
-                    self._queue(packet, arrival)
-                self._fail("it closed the stream")
+                    with self._changed:
+                        self._pace.add(_seconds(packet, packet.pts) if stamp is None else stamp, arrival)
+                    is_repeat = self._may_be_file and self._replays.is_repeat(packet, stamp)
+                    if self._may_be_file and self._replays.is_file(arrival):
+                        return self._end_as_file()
+                    if not is_repeat:
+                        self._queue(copy_packet(packet) if self._address.is_webcam else packet, arrival)
+                self._note_closed("it closed the stream")
             except BlockingIOError:  # how a webcam on macOS says that the next frame is not there yet
                 self._released.wait(0.002)
         return None

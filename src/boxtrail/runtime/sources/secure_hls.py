@@ -92,7 +92,7 @@ def _cause(error: object) -> str:
     if isinstance(error, _UnreadableError):
         return str(error)
     if isinstance(error, ssl.SSLError):
-        return tls.DISTRUST
+        return tls.explain(error)
     if isinstance(error, TimeoutError):
         return "it does not answer"
     if isinstance(error, OSError):
