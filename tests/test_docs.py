@@ -17,7 +17,7 @@ from example_files import write_example_files
 from markdown_it import MarkdownIt
 
 import boxtrail
-from boxtrail.cli import app
+from boxtrail.cli.app import app
 from boxtrail.runtime import models
 
 ROOT = Path(__file__).parents[1]

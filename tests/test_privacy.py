@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import boxtrail
-from boxtrail.cli import app
+from boxtrail.cli.app import app
 from boxtrail.scenes import BUNDLED_MODEL
 from boxtrail.scenes.clips import write_clip
 from boxtrail.training.dataset import Choices, Generated, build_dataset

@@ -13,5 +13,9 @@ class InputError(BoxtrailError, ValueError):
     exit_code = 2
 
 
+class OutputError(BoxtrailError):
+    """Raised at the end of a run in which an output failed. The other outputs are whole."""
+
+
 class DamagedSourceError(BoxtrailError):
     """Raised after the last result of a source that could be read only in part."""

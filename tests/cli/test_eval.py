@@ -6,7 +6,7 @@ import pytest
 from typer.main import get_command
 
 from boxtrail import InputError
-from boxtrail.cli import app
+from boxtrail.cli.app import app
 from boxtrail.eval.tracking import GroundTruth
 from boxtrail.runtime.models import resolve_model
 from boxtrail.scenes.clips import write_clip

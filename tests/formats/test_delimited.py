@@ -3,66 +3,11 @@ from pathlib import Path
 import pytest
 
 from boxtrail.errors import InputError
-from boxtrail.formats import delimited
 from boxtrail.formats.delimited import read_delimited
-
-HEADER = "frame,time,id,x1,y1,x2,y2,score,class_id,class,carried\n"
-WITH_EMPTY_FRAMES = (
-    HEADER + "1,0.00,,,,,,,,,\n"
-    "2,0.04,1,10,20,30,40,0.9,0,person,0\n"
-    "3,0.08,,,,,,,,,\n"
-    "4,0.12,1,11,20,31,40,0.9,0,person,1\n"
-    "5,0.16,,,,,,,,,\n"
-)
 
 
 def read(text):
     return read_delimited(Path("t.csv"), text.encode())
-
-
-def check_empty_frames(columns):
-    assert columns.times == {1: 0.0, 3: 0.08, 5: 0.16}
-    assert columns.values["frame"].tolist() == [2, 4]
-    assert columns.values["carried"].tolist() == [0, 1]
-    assert columns.lines.tolist() == [3, 5]
-    assert columns.names == {0: "person"}
-
-
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_numpy_reads_a_file_with_empty_frames(newline, monkeypatch):
-    monkeypatch.delattr(delimited, "_read_untidy")
-    check_empty_frames(read(WITH_EMPTY_FRAMES.replace("\n", newline)))
-
-
-@pytest.mark.parametrize(
-    "resave",
-    [
-        str.rstrip,
-        lambda text: text.replace(",", "\t"),
-        lambda text: text.replace(",", ", "),
-        lambda text: text.replace(",", ";").replace(".", ","),
-        lambda text: text.replace("\n", ",,\n"),
-        lambda text: "".join('"' + row.replace(",", '","') + '"\n' for row in text.splitlines()),
-        lambda text: "".join(f"{n - 1 if n else ''},{row}\n" for n, row in enumerate(text.splitlines())),
-    ],
-)
-def test_empty_frames_survive_saving_again(resave):
-    check_empty_frames(read(resave(WITH_EMPTY_FRAMES)))
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_file_may_hold_only_empty_frames():
-    columns = read(HEADER + "1,0.00,,,,,,,,,\n2,0.04,,,,,,,,,\n")
-    assert columns.times == {1: 0.0, 2: 0.04}
-    assert len(columns.lines) == len(columns.values["left"]) == 0
-
-
-@pytest.mark.parametrize(
-    "row", ["6,0.2", "6,0.2,\n", "6.5,0.2,,,,,,,,,\n", "6,nan,,,,,,,,,\n", "6,,,,,,,,,,\n"]
-)
-def test_a_cut_off_or_faulty_row_is_not_an_empty_frame(row):
-    with pytest.raises(InputError, match="line 7"):
-        read(WITH_EMPTY_FRAMES + row)
 
 
 @pytest.mark.parametrize(

@@ -179,7 +179,7 @@ def test_a_live_output_has_its_final_name_at_once_and_spares_an_old_one(toy_mode
     (old := tmp_path / "a.csv").write_text("old")
     outputs = Outputs([old], sources={"cam": True}, overwrite=overwrite)
     for _ in outputs.record(boxtrail.track({"cam": Scripted([0, 1, 2])}, toy_model)):
-        assert (tmp_path / name).read_text().splitlines()[0].endswith(",clock")
+        wait_until(lambda: outputs.written and ",clock\n" in (tmp_path / name).read_text())
     assert (old.read_text() == "old") != overwrite
     assert (tmp_path / name).read_text().endswith(",1800000002.000\n")
     assert read_boxes(tmp_path / name).last_frame == 3

@@ -1,83 +1,27 @@
-"""The `boxtrail` command. Each command's module imports the heavy parts only when it runs."""
+"""The `boxtrail` command."""
 
-import atexit
-import gc
-import logging
 import os
-import signal
 import sys
 import threading
-import warnings
 from contextlib import suppress
-from typing import Any
 
-import typer
-from typer.core import TyperGroup
-
-from boxtrail.cli import bench, console, count, dataset, demo, doctor, eval, export, study, track, train
-from boxtrail.errors import BoxtrailError
+from boxtrail.cli import signals
 
 INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
-
-
-class _Commands(TyperGroup):
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except Exception as error:
-            if hasattr(error, "message"):  # Typer prints its own errors, and they repeat the arguments
-                error.message = console.without_secrets(str(error.message))
-            raise
-
-
-app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("demo")(demo.demo)
-app.command("track")(track.track)
-app.command("count")(count.count)
-app.command("eval")(eval.evaluate)
-app.command("bench")(bench.bench)
-app.command("dataset")(dataset.dataset)
-app.command("train")(train.train)
-app.command("study")(study.study)
-app.command("export")(export.export)
-app.command("doctor")(doctor.doctor)
-
-
-@app.callback()
-def _describe() -> None:
-    """Track objects in video with a YOLOv8 model."""
 
 
 def main() -> None:
-    logger = logging.getLogger("boxtrail")
-    logger.addHandler(console.LogHandler())
-    logger.setLevel(logging.INFO)
-    # The libraries' imports make a million objects that never die. Searching them is a fifth of a short run.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
-    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own limit
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signals.install()  # before any library is imported
     try:
-        app(prog_name="boxtrail")
-    except BoxtrailError as error:
-        console.say(f"error: {error}")
-        sys.exit(error.exit_code)
-    except OSError as error:
-        console.say(f"error: {error}")
-        sys.exit(BoxtrailError.exit_code)
+        from boxtrail.cli.app import run
+
+        exit_code = run()
     except KeyboardInterrupt:
-        _leave_interrupted()
-    except SystemExit as stop:
-        if stop.code == INTERRUPTED:  # Typer's answer to Ctrl-C
-            _leave_interrupted()
-        raise
-
-
-def _leave_interrupted() -> None:
-    """The outputs are closed by now. Python would wait for a thread that is compiling, or crash under it."""
-    if any(thread.name == "boxtrail" for thread in threading.enumerate()):
+        exit_code = INTERRUPTED
+    signals.uninstall()
+    # The outputs are closed by now. Python would wait for a thread that is compiling, or crash under it.
+    if exit_code == INTERRUPTED and any(thread.name == "boxtrail" for thread in threading.enumerate()):
         with suppress(OSError):
             sys.stdout.flush()
         os._exit(INTERRUPTED)
-    sys.exit(INTERRUPTED)
+    sys.exit(exit_code)

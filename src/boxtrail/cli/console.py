@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -15,12 +15,36 @@ if TYPE_CHECKING:
 _URL_WITH_SECRETS = re.compile(r"((?:rtsp|rtmp|http)s?):/+[^/].*[@/?].+", re.IGNORECASE | re.DOTALL)
 
 
+class _StandardError:
+    """A closed pipe or a full disk loses the message, and not the run. Each message is tried anew."""
+
+    has_failed = False
+
+    def write(self, text: str) -> None:
+        try:
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        except OSError:
+            _StandardError.has_failed = True
+
+    def flush(self) -> None:
+        """`write` has."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+
+def has_failed() -> bool:
+    """Whether a message could not be written."""
+    return _StandardError.has_failed
+
+
 @cache
 def stderr() -> "Console":
     from rich.console import Console
 
     # File and class names are the user's text, never markup.
-    return Console(stderr=True, markup=False, emoji=False, highlight=False)
+    return Console(file=cast(TextIO, _StandardError()), markup=False, emoji=False, highlight=False)
 
 
 def without_secrets(text: str) -> str:

@@ -98,7 +98,7 @@ def count(
     counted = count_table(table, plan, frame_rate)
     counter = counted.counter
     console.say(f"{len(counted.objects)} tracks in {table.last_frame} frames")
-    for text in describe(counter):
+    for text in describe(counter, f"in frame {table.last_frame}, where the file ends"):
         console.say(text)
     if events:
         _write(events, records.EVENT_FIELDS, [records.event_row(event, counter) for event in counted.events])

@@ -24,6 +24,7 @@ Conf = Annotated[float, Option("--conf", help="The detector's floor. The tracker
 MinScore = Annotated[float, Option("--min-score", help="Report only tracks with at least this score.")]
 Nms = Annotated[str, Option("--nms", help="class-aware, class-agnostic or soft.")]
 NmsIou = Annotated[float, Option("--nms-iou", help="The overlap above which NMS suppresses a box.")]
+MaxDetections = Annotated[int, Option("--max-detections", help="The most boxes to keep in a frame.")]
 Tracker = Annotated[str, Option("--tracker", help=TRACKER_HELP)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output, and nothing else.")]

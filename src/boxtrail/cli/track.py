@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from boxtrail import defaults
-from boxtrail.cli import archive, console, count, options
+from boxtrail.cli import archive, console, count, options, signals
 from boxtrail.cli.times import parse_seconds
-from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
+from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError, OutputError
 
 if TYPE_CHECKING:
     from boxtrail.runtime.run import Run
@@ -45,6 +45,7 @@ def track(
     min_score: options.MinScore = 0.0,
     nms: options.Nms = defaults.NMS,
     nms_iou: options.NmsIou = defaults.NMS_IOU,
+    max_detections: options.MaxDetections = defaults.MAX_DETECTIONS,
     fill_gaps: Annotated[
         bool, Option("--fill-gaps", help="Interpolate tracks across gaps of up to 1 s.")
     ] = False,
@@ -53,7 +54,12 @@ def track(
     start: Annotated[str, Option(help="Where to begin: 90, 1.5m or 1:30.")] = "0",
     duration: Annotated[str | None, Option(help="How much to track: 90, 1.5m or 1:30.")] = None,
     max_frames: Annotated[int | None, Option(help="Stop after this many frames of each source.")] = None,
-    frame_rate: Annotated[float | None, Option(help="Of a folder of images.", show_default="30")] = None,
+    frame_rate: Annotated[
+        float | None, Option(help="Time the frames by this rate, not by the file's own.")
+    ] = None,
+    join: Annotated[
+        bool, Option("--join", help="Track a recorder's consecutive files as one video.")
+    ] = False,
     save_detections: Annotated[Path | None, Option(help="Record the detector's output.")] = None,
     detections: Annotated[Path | None, Option(help="Replay recorded detections, with no detector.")] = None,
     realtime: Annotated[
@@ -85,8 +91,12 @@ def track(
     from boxtrail.runtime import heap
     from boxtrail.runtime import run as runtime
     from boxtrail.runtime.archive import Archive, Files, find_sources
+    from boxtrail.runtime.archive.finding import FoundSources
+    from boxtrail.runtime.archive.records import Record, write_record
     from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs
     from boxtrail.runtime.sources.address import Address
+    from boxtrail.runtime.sources.base import Parts
+    from boxtrail.runtime.sources.joined import join_sources
     from boxtrail.runtime.sources.naming import from_home
 
     if as_json and STANDARD_OUTPUT in (*(out or []), save_detections, events, objects):
@@ -103,6 +113,7 @@ def track(
         conf=conf,
         nms=nms,
         nms_iou=nms_iou,
+        max_detections=max_detections,
         tracker=tracker,
         min_score=min_score,
         fill_gaps=fill_gaps,
@@ -121,10 +132,12 @@ def track(
         margin=margin,
         min_duration=parse_seconds("--min-duration", min_duration),
     )
-    found = find_sources(sources)
+    if join and (resume or cluster):
+        raise InputError("--join tracks one long video, which --resume and --cluster cannot split")
+    found = FoundSources(join_sources(sources), False) if join else find_sources(sources)
     files = Files(out or [], save_detections, events, objects)
     together = {"--realtime": realtime, "--segment": segment, "--show": show or listen}
-    if archive.is_wanted(found, files, together, resume, cluster):
+    if not join and archive.is_wanted(found, files, together, resume, cluster):
         archive.track_all(Archive(found, files, start_run.keywords, overwrite, resume, cluster), as_json)
         return
     located = found.places
@@ -132,6 +145,7 @@ def track(
     if any(liveness.values()):
         heap.limit_arenas()
     inputs = [place for place in located.values() if isinstance(place, Path)]
+    inputs += [path for place in located.values() if isinstance(place, Parts) for path in place.paths]
     outputs = Outputs(
         out or [],
         save_detections,
@@ -152,22 +166,32 @@ def track(
             if not any(liveness.values()):
                 console.say("A file is tracked at full speed; add --realtime to watch it at its own.")
         run = start_run(located)
+
+        @stack.callback
+        def mark_videos() -> None:
+            """So that the next run does not take them for parts."""
+            for path in outputs.written:
+                if join and path.suffix.lower() == ".mp4":
+                    write_record(path, Record())
+
         pages = {name: viewer.add_source(name, partial(run.status, name)) for name in located if viewer}
         try:
             with (
                 run,
-                closing(outputs.record(run)) as results,
+                signals.first_sent_to(run.interrupt),
+                closing(outputs.record(run, pages)) as results,
                 console.progress("Tracking", run.length) as advance,
             ):
-                for result in results:
-                    if pages:
-                        pages[result.source].write(result)
+                for _ in results:
                     advance()
         except (DamagedSourceError, KeyboardInterrupt):
             _report(run, outputs.written, as_json, is_whole=False)
+            outputs.raise_any_fault()
             raise
         except BoxtrailError as error:
-            if any(error is stream.refusal for stream in run.streams.values()):  # the others ran to their end
+            is_of_one_output = isinstance(error, OutputError) and not outputs.have_all_failed
+            # The other outputs, or the other sources, ran to their end.
+            if is_of_one_output or any(error is stream.refusal for stream in run.streams.values()):
                 _report(run, outputs.written, as_json, is_whole=False)
                 raise
             if not outputs.written:

@@ -7,16 +7,15 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice, starmap
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.names import ClassNames
 
-LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
+CARRIED_CLASS = -2  # how MOTChallenge text, which has no column for it, marks a carried row
 _SPACES = " "
 _DELIMITERS = (",", ";", "\t", "|", _SPACES)
 _MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score")
@@ -46,6 +45,8 @@ _SPELLINGS = {
     "origin_x": "originx",
     "origin_y": "originy",
     "carried": "carried",
+    "end_frame": "endframe",
+    "end_time": "endtime",
 }
 _BOXES = ("left top right bottom", "left top width height", "centre_x centre_y width height")
 
@@ -59,6 +60,7 @@ class Columns:
     lines: np.ndarray
     names: ClassNames = field(default_factory=ClassNames)
     times: dict[int, float] = field(default_factory=dict)  # seconds by frame, where `values` lacks them
+    is_live: bool = False  # it has the `clock` of a live source
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,6 @@ class _Layout:
     header: list[str]
     width: int
     fields: dict[str, int]  # the column of each field
-
-
-class _Rows(NamedTuple):
-    matrix: np.ndarray  # (boxes, the layout's width)
-    lines: np.ndarray
-    empty_frames: dict[int, float]  # seconds by frame, from rows such as `7,0.24,,,,,,,`
 
 
 def text_lines(data: bytes) -> Iterator[str]:
@@ -93,21 +89,20 @@ def read_delimited(path: Path, data: bytes) -> Columns:
     if "class" in layout.fields:
         converters[layout.fields["class"]] = lambda label: labels.setdefault(label, len(labels))
 
-    rows = _read_clean(data, layout, converters) or _read_untidy(path, data, layout, converters)
+    matrix, lines = _read_clean(data, layout, converters) or _read_untidy(path, data, layout, converters)
     if not layout.header and any(map(_is_number, labels)):  # so the first row's text was a fault, not a name
         raise _not_a_number(path, layout.first_line, layout.fields["class"], next(iter(labels)))
-    matrix = rows.matrix
     values = {name: matrix[:, column] for name, column in layout.fields.items()}
     if "centre_x" in values:
         values["left"] = values["centre_x"] - values["width"] / 2
         values["top"] = values["centre_y"] - values["height"] / 2
     after_score = matrix[:, _after_score(layout)]
     if _holds_origins(after_score, values.get("id")):
-        values["origin_x"], values["origin_y"] = after_score[:, 1], after_score[:, 2]
+        values["class_id"], values["origin_x"], values["origin_y"] = after_score.T
     elif _holds_classes(after_score):
         values["class_id"] = after_score[:, 0]
     names = _name_classes(values, list(labels)) if labels else ClassNames()
-    return Columns(values, rows.lines, names, rows.empty_frames)
+    return Columns(values, lines, names, is_live="clock" in layout.header)
 
 
 def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
@@ -128,7 +123,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
             reversed(headers), key=lambda header: (len(_named_fields(header)), len(header)), default=[]
         )
         header = header if len(header) >= _FEWEST_COLUMNS else []
-        if len(cells) < _FEWEST_COLUMNS and len(cells) != _cells_of_empty_frame(header):
+        if len(cells) < _FEWEST_COLUMNS:
             raise InputError(
                 f"{path}, line {number}: a short row of {len(cells)} values; "
                 "a box needs frame, id, left, top, width and height"
@@ -157,17 +152,6 @@ def _implied_header(first_row: list[str]) -> list[str]:
     return []
 
 
-def _cells_of_empty_frame(header: list[str]) -> int | None:
-    """A frame with no box is a row that fills only `frame,time`, which must begin the header."""
-    named, start = _named_fields(header), _first_column(header)
-    return start + 2 if (named.get("frame"), named.get("time")) == (start, start + 1) else None
-
-
-def _first_column(header: list[str]) -> int:
-    """A data frame's index comes first, and has no name."""
-    return 1 if header and not header[0] else 0
-
-
 def _is_blank(line: str) -> bool:
     return not line.strip(',;|" \t\n')
 
@@ -184,8 +168,8 @@ def _split(line: str, delimiter: str) -> list[str]:
     return next(_cells([line], delimiter))[1]
 
 
-def _cells(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str], int]]:
-    """Each row's line, its cells without the empty ones at its end, and its width with them."""
+def _cells(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line and cells, without the empty cells that spreadsheets leave at its end."""
     if delimiter == _SPACES:
         lines = (" ".join(line.split()) for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -193,7 +177,7 @@ def _cells(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        yield reader.line_num, cells, len(row)
+        yield reader.line_num, cells
 
 
 def _is_number(cell: str) -> bool:
@@ -216,7 +200,7 @@ def _named_fields(header: list[str]) -> dict[str, int]:
 def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
     """Columns go by their names, and by MOTChallenge's order where no name says otherwise."""
     named = _named_fields(header)
-    start = _first_column(header)
+    start = 1 if header and not header[0] else 0  # a data frame's index
     ordered = {name: start + offset for offset, name in enumerate(_MOT_ORDER) if start + offset < width}
     box_columns = range(start, start + _FEWEST_COLUMNS)
     if all(ordered.get(name) == column for name, column in named.items() if column in box_columns):
@@ -243,7 +227,7 @@ def _after_score(layout: _Layout) -> slice:
 
 def _holds_origins(after_score: np.ndarray, ids: np.ndarray | None) -> bool:
     """Boxtrail fills the last two of MOTChallenge's three spare columns, once for each track at most."""
-    if ids is None or after_score.shape[1] != 3 or (after_score[:, 0] != -1).any():
+    if ids is None or after_score.shape[1] != 3 or not np.isin(after_score[:, 0], (-1, CARRIED_CLASS)).all():
         return False
     stating = ids[(after_score[:, 1] != -1) | (after_score[:, 2] != -1)]
     return 0 < len(stating) == len(np.unique(stating)) and bool(np.isfinite(after_score).all())
@@ -260,19 +244,15 @@ def _number_or_nan(cell: str) -> float:
     return float(cell.replace(",", ".")) if _is_number(cell) else np.nan
 
 
-def _read_clean(data: bytes, layout: _Layout, converters: _Converters) -> _Rows | None:
+def _read_clean(
+    data: bytes, layout: _Layout, converters: _Converters
+) -> tuple[np.ndarray, np.ndarray] | None:
     """NumPy's parser is ten times faster than `_read_untidy`, but only takes one plain row on every line."""
     if layout.delimiter == ";":  # from a locale where a point may group thousands
         return None
-    rows: Iterator[str] = islice(text_lines(data), layout.first_line - 1, None)
-    set_aside: dict[int, str] = {}
-    if filled := _cells_of_empty_frame(layout.header):
-        rows = _without_ending(rows, layout.delimiter * (layout.width - filled) + "\n", set_aside)
-    if (first_row := next(rows, "")).strip() == "":  # NumPy warns if it is given no rows
-        return None
     with suppress(ValueError):
         matrix = np.loadtxt(
-            chain([first_row], rows),
+            islice(text_lines(data), layout.first_line - 1, None),
             delimiter=None if layout.delimiter == _SPACES else layout.delimiter,
             converters=dict(converters.items()) or None,
             comments=None,
@@ -281,35 +261,16 @@ def _read_clean(data: bytes, layout: _Layout, converters: _Converters) -> _Rows 
         )
         blank_end = data[-1000:].removeprefix(data[-1000:].rstrip())
         lines = np.arange(layout.first_line, data.count(b"\n") - blank_end.count(b"\n") + 2)
-        starts = (row.split(layout.delimiter)[_first_column(layout.header) :] for row in set_aside.values())
-        empty = [(float(frame), float(time)) for frame, time in starts]
-        if matrix.shape == (len(lines) - len(empty), layout.width) and all(
-            starmap(_is_frame_and_time, empty)
-        ):
-            return _Rows(
-                matrix, np.delete(lines, list(set_aside)), {int(frame): time for frame, time in empty}
-            )
+        if matrix.shape == (len(lines), layout.width):
+            return matrix, lines
     return None
 
 
-def _without_ending(rows: Iterable[str], ending: str, set_aside: dict[int, str]) -> Iterator[str]:
-    """Leave out the rows that end so, and put their beginnings in `set_aside` by index."""
-    for index, row in enumerate(rows):
-        if row.endswith(ending):
-            set_aside[index] = row.removesuffix(ending)
-        else:
-            yield row
-
-
-def _is_frame_and_time(frame: float, seconds: float) -> bool:
-    return frame.is_integer() and 0 <= frame < LARGEST_NUMBER and abs(seconds) < LARGEST_NUMBER
-
-
-def _read_untidy(path: Path, data: bytes, layout: _Layout, converters: _Converters) -> _Rows:
+def _read_untidy(
+    path: Path, data: bytes, layout: _Layout, converters: _Converters
+) -> tuple[np.ndarray, np.ndarray]:
     """Row by row, which allows for blank lines and decimal commas, and can say which line is wrong."""
     values, lines = array("d"), array("q")
-    empty_frames: dict[int, float] = {}
-    filled = _cells_of_empty_frame(layout.header)
     marks = _DecimalMarks(path, layout.delimiter)
     # Only a header tells a row whose last cells are empty from a row that was cut off.
     needed = layout.width
@@ -317,16 +278,8 @@ def _read_untidy(path: Path, data: bytes, layout: _Layout, converters: _Converte
         needed = 1 + max(column for column in range(layout.width) if column not in converters)
     number = 0
     try:
-        for number, cells, width in _cells(text_lines(data), layout.delimiter):
+        for number, cells in _cells(text_lines(data), layout.delimiter):
             if number < layout.first_line or not cells or _COMMENT.match(cells[0]) or cells == layout.header:
-                continue
-            if len(cells) == filled and width >= layout.width:
-                if "time" in layout.fields:
-                    columns = layout.fields["frame"], layout.fields["time"]
-                    frame, seconds = (marks.number(cells[column], number, column) for column in columns)
-                    if not _is_frame_and_time(frame, seconds):
-                        raise InputError(f"{path}, line {number}: expected a frame's number and its time")
-                    empty_frames[int(frame)] = seconds
                 continue
             if not needed <= len(cells) <= layout.width:
                 kind = "short" if len(cells) < needed else "long"
@@ -343,7 +296,7 @@ def _read_untidy(path: Path, data: bytes, layout: _Layout, converters: _Converte
     except csv.Error as error:
         raise InputError(f"{path}, line {number + 1}: {error}") from None
     marks.check()
-    return _Rows(np.array(values).reshape(-1, layout.width), np.array(lines), empty_frames)
+    return np.array(values).reshape(-1, layout.width), np.array(lines)
 
 
 def _not_a_number(path: Path, line: int, column: int, cell: str) -> InputError:

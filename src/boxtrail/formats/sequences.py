@@ -14,6 +14,7 @@ _TRUTH_FILES = ("gt/gt.txt", "gt.txt", "gt.csv", "gt.jsonl")
 VIDEO_SUFFIXES = {
     *(".3gp", ".asf", ".avi", ".dav", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".264", ".265", ".h264", ".h265", ".hevc"),
+    *(".mjpeg", ".mjpg"),
 }
 _MOST_BYTES = 1 << 20
 

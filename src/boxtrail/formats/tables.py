@@ -8,12 +8,12 @@ from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from boxtrail.errors import InputError
-from boxtrail.formats.delimited import Columns, read_delimited, text_lines
+from boxtrail.formats.delimited import CARRIED_CLASS, Columns, read_delimited, text_lines
 from boxtrail.formats.plain_text import read_bytes, reporting_read_errors
 from boxtrail.limits import MAX_BOX_FILE_BYTES, MAX_BOXES_IN_FRAME
 from boxtrail.names import ClassNames
@@ -41,6 +41,9 @@ class BoxTable:
     path: Path | None = None
     lines: np.ndarray | None = None  # (n,) each row's line in `path`
     origins: np.ndarray | None = None  # (n, 2) as in Tracks, if the file has any
+    carried: np.ndarray | None = None  # (n,) bool, as in Tracks, if the file has any
+    skipped: frozenset[int] = frozenset()  # in recorded detections, the frames that were not looked at
+    is_live: bool = False  # it was written from a live source
 
     @classmethod
     def stack(cls, tracks_by_frame: Iterable[tuple[int, "Tracks"]], names: ClassNames | None = None) -> Self:
@@ -74,11 +77,12 @@ class BoxTable:
             classes=self.classes[rows],
             lines=None if self.lines is None else self.lines[rows],
             origins=None if self.origins is None else self.origins[rows],
+            carried=None if self.carried is None else self.carried[rows],
         )
 
     @property
     def last_frame(self) -> int:
-        """The last frame that the file mentions: JSON Lines also lists the empty ones."""
+        """The last frame that the file mentions, which in CSV and JSON Lines may have no box."""
         return max(int(self.frames[-1]) if len(self) else 0, max(self.times, default=0))
 
     def in_frame(self, frame: int) -> Self:
@@ -117,13 +121,19 @@ def read_boxes(path: str | Path) -> BoxTable:
     return _table(path, columns)
 
 
-_JSON_FIELDS = ("frame", "id", "left", "top", "right", "bottom", "score", "origin_x", "origin_y", "class_id")
+_JSON_FIELDS = (
+    *("frame", "id", "left", "top", "right", "bottom", "score"),
+    *("origin_x", "origin_y", "class_id", "carried"),
+)
+# The row that the other formats have for it.
+_SKIPPED_FRAME: Any = {"xyxy": (0, 0, 0, 0), "score": 0, "carried": True}
 
 
 def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
     rows, row_lines = [], []
     names, times = ClassNames(), {}
     frame_lines: dict[int, int] = {}
+    is_live = False
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
@@ -134,14 +144,16 @@ def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
                 times[int(frame)] = seconds = float(record["time"])
                 if not abs(seconds) < _LARGEST_NUMBER:
                     raise ValueError(f"the time is {seconds:g}")
-            for box in record["detections" if "detections" in record else "tracks"]:
+            is_live = "clock" in record
+            boxes = record["detections" if "detections" in record else "tracks"]
+            for box in [_SKIPPED_FRAME] if record.get("skipped") else boxes:
                 x1, y1, x2, y2 = box["xyxy"]
                 label = int(box.get("class_id", NO_CLASS))
                 if "class" in box and label != NO_CLASS:
                     names[label] = str(box["class"])
                 origin_x, origin_y = box.get("origin", (_NO_ORIGIN, _NO_ORIGIN))
                 numbers = (box.get("id", NO_ID), x1, y1, x2, y2, box.get("score", 1), origin_x, origin_y)
-                rows.append((frame, *map(float, numbers), label))
+                rows.append((frame, *map(float, numbers), label, bool(box.get("carried"))))
                 row_lines.append(number)
             first = frame_lines.setdefault(int(frame), number)
         except json.JSONDecodeError as error:
@@ -153,9 +165,8 @@ def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
         if first != number:
             raise InputError(f"{path}, line {number}: frame {frame:.0f} was already given on line {first}")
     values = np.array(rows, np.float64).reshape(-1, len(_JSON_FIELDS))
-    return Columns(
-        dict(zip(_JSON_FIELDS, values.T, strict=True)), np.array(row_lines, np.int64), names, times
-    )
+    fields = dict(zip(_JSON_FIELDS, values.T, strict=True))
+    return Columns(fields, np.array(row_lines, np.int64), names, times, is_live)
 
 
 def _table(path: Path, columns: Columns) -> BoxTable:
@@ -182,16 +193,24 @@ def _table(path: Path, columns: Columns) -> BoxTable:
     if "time" in values:
         distinct, rows = np.unique(frames, return_index=True)
         times = dict(zip(distinct.tolist(), numbers("time")[rows].tolist(), strict=True))
+    if {"time", "end_frame", "end_time"} <= values.keys() and len(frames):
+        last = (ends := numbers("end_frame", whole=True)).argmax()
+        if ends[last] > frames.max():
+            times[int(ends[last])] = float(numbers("end_time")[last])
+    classes = numbers("class_id", NO_CLASS, whole=True)
+    carried = (numbers("carried", 0) != 0) | (classes == CARRIED_CLASS)
     table = BoxTable(
         frames,
         numbers("id", NO_ID, whole=True),
         np.column_stack([left, top, right, bottom]),
         numbers("score", 1),
-        numbers("class_id", NO_CLASS, whole=True),
+        np.where(classes == CARRIED_CLASS, NO_CLASS, classes),
         columns.names,
         times,
         path,
         lines,
+        carried=carried if carried.any() else None,
+        is_live=columns.is_live,
     )
     if "origin_x" in values:
         origins = np.column_stack([numbers(name, _NO_ORIGIN) for name in ("origin_x", "origin_y")])
@@ -203,6 +222,8 @@ def _table(path: Path, columns: Columns) -> BoxTable:
             table.place(inverted[0]),
             len(inverted),
         )
+    if (is_mark := carried & (table.ids == NO_ID)).any():
+        table = replace(table[~is_mark], skipped=frozenset(frames[is_mark].tolist()))
     return _sorted(table)
 
 

@@ -9,17 +9,20 @@ from functools import lru_cache
 from math import isnan
 
 from boxtrail.boxes import Detections, Tracks
-from boxtrail.formats.tables import NO_ID
+from boxtrail.formats.delimited import CARRIED_CLASS
+from boxtrail.formats.tables import NO_CLASS, NO_ID
 from boxtrail.names import ClassNames
 
 Boxes = Tracks | Detections
 Row = tuple[int, list[float], float, int, str, bool]  # id, xyxy, score, class, origin, carried
 _CARRIED = ', "carried": true'
+_NO_END = ",-1,-1"
 
 
 @dataclass(frozen=True)
 class TextFormat:
     lines: Callable[..., str]  # of frame, time, boxes, names and, where they apply, source and clock
+    skipped: Callable[..., str]  # of frame, time, source and clock: a frame that the detector did not look at
     header: str = ""
     live_header: str = ""
 
@@ -52,9 +55,13 @@ def _mot_lines(
     px, share = _digits(boxes)
     return "".join(
         f"{frame},{id_},{x1:{px}},{y1:{px}},{x2 - x1:{px}},{y2 - y1:{px}},{score:{share}},"
-        f"{label if keep_class else -1},{origin}\n"
-        for id_, (x1, y1, x2, y2), score, label, origin, _ in _rows(boxes)
+        f"{CARRIED_CLASS if carried else label if keep_class else NO_CLASS},{origin}\n"
+        for id_, (x1, y1, x2, y2), score, label, origin, carried in _rows(boxes)
     )
+
+
+def _mot_skipped(frame: int, time: float, source: str | None, clock: float | None) -> str:
+    return f"{frame},{NO_ID},0,0,0,0,0,{CARRIED_CLASS},-1,-1\n"
 
 
 @lru_cache(maxsize=4096)
@@ -75,12 +82,26 @@ def _csv_lines(
     clock: float | None = None,
 ) -> str:
     px, share = _digits(boxes)
-    ending = "" if clock is None else f",{clock:.3f}"
+    ending = _csv_ending(clock)
     return "".join(
         f"{frame},{time:.6f},{id_},{x1:{px}},{y1:{px}},{x2:{px}},{y2:{px}},{score:{share}},"
         f"{label},{csv_cell(names[label])},{origin},{carried:d}{ending}\n"
         for id_, (x1, y1, x2, y2), score, label, origin, carried in _rows(boxes)
     )
+
+
+def _csv_skipped(frame: int, time: float, source: str | None, clock: float | None) -> str:
+    return f"{frame},{time:.6f},{NO_ID},0,0,0,0,0,{NO_CLASS},,-1,-1,1{_csv_ending(clock)}\n"
+
+
+def _csv_ending(clock: float | None) -> str:
+    return _NO_END if clock is None else f"{_NO_END},{clock:.3f}"
+
+
+def csv_with_end(rows: str, frame: int, time: float) -> str:
+    """The last rows of a CSV file, now saying where the empty frames after them end."""
+    before, _, after = rows.rpartition(_NO_END)
+    return f"{before},{frame},{time:.6f}{after}"
 
 
 _json_text = lru_cache(maxsize=4096)(json.dumps)
@@ -103,14 +124,22 @@ def _jsonl_line(
         )
     )
     key = "tracks" if isinstance(boxes, Tracks) else "detections"
+    return f'{_json_start(frame, time, source, clock)}, "{key}": [{records}]}}\n'
+
+
+def _jsonl_skipped(frame: int, time: float, source: str | None, clock: float | None) -> str:
+    return f'{_json_start(frame, time, source, clock)}, "detections": [], "skipped": true}}\n'
+
+
+def _json_start(frame: int, time: float, source: str | None, clock: float | None) -> str:
     place = "" if source is None else f', "source": {_json_text(source)}'
     moment = "" if clock is None else f', "clock": {clock:.3f}'
-    return f'{{"frame": {frame}, "time": {time:.6f}{place}{moment}, "{key}": [{records}]}}\n'
+    return f'{{"frame": {frame}, "time": {time:.6f}{place}{moment}'
 
 
-_CSV_COLUMNS = "frame,time,id,x1,y1,x2,y2,score,class_id,class,origin_x,origin_y,carried"
+_CSV_COLUMNS = "frame,time,id,x1,y1,x2,y2,score,class_id,class,origin_x,origin_y,carried,end_frame,end_time"
 TEXT_FORMATS = {
-    ".txt": TextFormat(_mot_lines),
-    ".csv": TextFormat(_csv_lines, f"{_CSV_COLUMNS}\n", f"{_CSV_COLUMNS},clock\n"),
-    ".jsonl": TextFormat(_jsonl_line),
+    ".txt": TextFormat(_mot_lines, _mot_skipped),
+    ".csv": TextFormat(_csv_lines, _csv_skipped, f"{_CSV_COLUMNS}\n", f"{_CSV_COLUMNS},clock\n"),
+    ".jsonl": TextFormat(_jsonl_line, _jsonl_skipped),
 }

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from boxtrail import defaults
-from boxtrail.boxes import Detections
+from boxtrail.boxes import Detections, Tracks
 from boxtrail.errors import InputError
 from boxtrail.formats.sequences import read_sequence_info
 from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
 from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
 from boxtrail.trackers.borders import outside, pack
-from boxtrail.trackers.counter import Counted, Counter
+from boxtrail.trackers.counter import CLASS_WAIT, Counted, Counter
 from boxtrail.trackers.regions import Plan, Regions
 
 if TYPE_CHECKING:  # `count` needs neither the detector nor the decoder
@@ -31,9 +31,10 @@ class Counting:
     """All that one source needs for it."""
 
     def __init__(
-        self, plan: Plan, source: str, shape: "Shape", names: ClassNames, left_out: "LeftOut"
+        self, plan: Plan, source: str, shape: "Shape", names: ClassNames, left_out: "LeftOut", is_live: bool
     ) -> None:
-        self.counter = Counter.of(plan, names)
+        self.counter = Counter.of(plan, names, class_wait=0 if is_live else None)
+        self._source = source
         self._left_out = left_out
         self._ignored = pack(plan.ignored)
         _warn_if_astray(plan, source, (0, 0, shape[1], shape[0]))
@@ -44,12 +45,32 @@ class Counting:
             detections[outside(detections.xyxy, plan.anchor, self._ignored)] if plan.ignored else detections
         )
 
-    def add(self, result: "Result") -> None:
-        result.counted = self.counter.update(result.tracks, result.time, result.frame)
+    def add(self, result: "Result", is_last: bool) -> None:
+        result.counted = self.update(result.tracks, result.frame, result.time, result.clock, is_last)
         self._left_out.watch(result.picture)
 
-    def finish(self) -> None:
-        self.counter.finish()
+    def update(self, tracks: Tracks, frame: int, time: float, clock: float | None, is_last: bool) -> Counted:
+        counted = self.counter.update(tracks, time, frame)
+        if is_last:
+            final = self.counter.finish()
+            news = (
+                getattr(counted, name) + getattr(final, name) for name in ("events", "objects", "dropped")
+            )
+            counted = Counted(self.counter, final.counts, *news)
+        return self._stamped(counted, time, clock)
+
+    def finish(self, time: float, clock: float | None) -> Counted:
+        return self._stamped(self.counter.finish(), time, clock)
+
+    def _stamped(self, counted: Counted, time: float, clock: float | None) -> Counted:
+        """`clock` is the wall clock at `time`."""
+        if not counted.events:
+            return counted
+        events = [
+            replace(event, source=self._source, clock=clock and round(clock - time + event.time, 3))
+            for event in counted.events
+        ]
+        return replace(counted, events=events)
 
     def describe(self) -> Iterator[str]:
         yield from describe(self.counter)
@@ -57,14 +78,14 @@ class Counting:
             yield hint
 
 
-def describe(counter: Counter) -> Iterator[str]:
+def describe(counter: Counter, end: str = "at the end") -> Iterator[str]:
     """The totals, as lines for a summary."""
     counts, by_class = counter.counts, counter.counts_by_class
     for name, ways in by_class.items():
         figures = counts[name]
         line = f"{name}: " + ", ".join(f"{way} {figures[way]}{_split(split)}" for way, split in ways.items())
         if "visits" in figures:
-            line += f"; {figures['occupancy']} inside at the end, {figures['peak']} at most"
+            line += f"; {figures['occupancy']} inside {end}, {figures['peak']} at most"
             line += f"; {figures['visits']} visits of {figures['mean_dwell']:.1f} s on average"
         yield line
     if counter.short_tracks:
@@ -124,9 +145,8 @@ def count_table(table: BoxTable, plan: Plan, frame_rate: float | None) -> Counte
         if frame_rate is None and len(table):
             log.info("%s has no times; taking --frame-rate %g", table.path, defaults.FRAME_RATE)
     _warn_if_astray(plan, str(table.path), (-np.inf, -np.inf, np.inf, np.inf))
-    return Counter.of(plan, table.names, defaults.FRAME_RATE if frame_rate is None else frame_rate).replay(
-        table
-    )
+    rate = defaults.FRAME_RATE if frame_rate is None else frame_rate
+    return Counter.of(plan, table.names, rate, 0 if table.is_live else CLASS_WAIT).replay(table)
 
 
 def _of_classes(table: BoxTable, classes: str | int | Iterable[str | int]) -> BoxTable:

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from time import perf_counter
 
 from boxtrail.runtime.sources import Frame
-from boxtrail.runtime.stream import Job, Stream, Tracking
+from boxtrail.runtime.sources.camera import Camera
+from boxtrail.runtime.stream import Job, Outage, Stream, Tracking
 
 _FRAMES_WAITING = 3  # for each source
-_TICK = 0.1  # seconds
+_TICK, _OUTAGE_TICK = 0.1, 0.25  # seconds
 _CLOSING_PATIENCE = 1.0
 _CATCHING_UP = 0.95  # a burst is spread over this share of its own duration, so that any lag shrinks
 
@@ -27,6 +28,7 @@ class _Feed:
         self.frames: deque[Frame] = deque()
         self.taken = 0
         self.is_over = False
+        self.outage_due = 0.0  # by perf_counter
         self.error: BaseException | None = None
         self.room, self._arrived = threading.Condition(lock), arrived
         self.thread = threading.Thread(target=self._run, name="boxtrail", daemon=True)
@@ -50,7 +52,10 @@ class _Feed:
                 if not self._put(frame, patience):
                     break
         except BaseException as error:
-            self.error = error
+            if isinstance(error, Exception) and isinstance(self.stream.source, Camera):
+                self.stream.give_up(error)
+            else:
+                self.error = error
         with self._arrived:
             self.is_over = True
             self._arrived.notify()
@@ -88,13 +93,14 @@ class Feeds:
         for feed in self._feeds:
             feed.thread.start()
 
-    def items(self) -> Iterator[Job | Stream | None]:
+    def items(self) -> Iterator[Job | Outage | Stream | None]:
         """A stream stands for its own end. None comes while all is quiet, so that no thread waits long."""
         while self._turns:
             with self._arrived:
                 feed = self._arrived.wait_for(self._whose_turn, _TICK)
                 frame = self._take(feed) if feed else None
                 self._give_up_on_the_dead()
+                outages = self._outages()
             if feed is None:
                 yield None
             elif frame:
@@ -103,6 +109,7 @@ class Feeds:
                 raise feed.error
             else:
                 yield feed.stream
+            yield from outages
 
     def close(self) -> None:
         with self._arrived:
@@ -117,8 +124,19 @@ class Feeds:
                 feed.thread.join(max(0, deadline - perf_counter()))
 
     def _whose_turn(self) -> _Feed | None:
-        candidates = [self._turns[0]] if self._is_strict else self._turns
-        return next((feed for feed in candidates if feed.frames or feed.is_over), None)
+        for feed in [self._turns[0]] if self._is_strict else self._turns:
+            if not feed.stream.is_held_up() if feed.frames else feed.is_over:
+                return feed
+        return None
+
+    def _outages(self) -> list[Outage]:
+        now, outages = perf_counter(), []
+        for feed in self._turns:
+            is_down = feed.stream.source.state == "reconnecting" and feed.taken and not feed.frames
+            if is_down and now >= feed.outage_due:
+                feed.outage_due = now + _OUTAGE_TICK
+                outages.append(Outage(feed.stream))
+        return outages
 
     def _take(self, feed: _Feed) -> Frame | None:
         self._turns.remove(feed)
@@ -129,6 +147,7 @@ class Feeds:
         feed.room.notify()
         feed.taken += 1
         if feed.taken == self._bounds.max_frames:
+            frame.is_last = True
             feed.stop()
         return frame
 

@@ -56,6 +56,9 @@ class Finders(ABC):
     """What the sources of a run share."""
 
     count: int  # of worker threads
+    # A recording knows which frames the detector skipped, and how often it looked.
+    skipped: frozenset[int] = frozenset()
+    detect_every = 1
 
     @abstractmethod
     def open(self, source: Source, with_view: bool) -> tuple[Finder, list[Worker]]:

@@ -43,6 +43,7 @@ class ReplayFinders(Finders):
         table = read_boxes(path)
         if len(table) and table.frames[0] == 0:
             raise InputError(f"{table.place(0)}: the frame is 0, but frames count from 1")
+        self.skipped, self.detect_every = table.skipped, _detect_every(table)
         model_names = model_file.names if model_file else ClassNames()
         selection = _select(table, model_names, classes)
         self._names, self._path = selection.names, path
@@ -80,6 +81,16 @@ class ReplayFinders(Finders):
             letterbox = finder.letterbox_of(frame.picture)
             view = view_of(letterboxed(frame.picture, letterbox), letterbox, detections)
         return Found(frame, detections, view, {"boxes": perf_counter() - started})
+
+
+def _detect_every(table: BoxTable) -> int:
+    """The recorded run's option: the shortest step from one detected frame to the next."""
+    skipped = np.array(list(table.skipped), np.int64)
+    detected = np.setdiff1d(np.concatenate([table.frames, skipped - 1, skipped + 1]), skipped)
+    detected = detected[detected < max(table.skipped, default=0)]
+    if not (len(detected) and np.isin(detected + 1, skipped).all()) or table.last_frame > skipped.max() + 1:
+        return 1
+    return int(np.diff(detected).min() if len(detected) > 1 else 1 + len(skipped))
 
 
 def _select(table: BoxTable, model_names: ClassNames, classes: ClassChoice) -> Selection:

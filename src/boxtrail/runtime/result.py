@@ -1,4 +1,4 @@
-"""One frame's outcome."""
+"""What a run hands over: each frame's result, and notices about a source between its frames."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +25,8 @@ class Result:
     source: str = ""  # its name
     clock: float | None = None  # wall-clock seconds since the epoch, for live sources
     counted: Counted | None = field(default=None, repr=False)
+    skipped: bool = False  # the detector did not look at this frame
+    dropped: int = 0  # frames just before this one, which a live source had no time for
 
     @property
     def counts(self) -> Counts:
@@ -39,3 +41,19 @@ class Result:
     def image(self) -> np.ndarray:
         """The upright BGR frame, made on first use. It is the caller's to keep or draw on."""
         return self.picture.bgr(self.shape)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A camera is down, or a source has ended. Time passing may have settled visits and crossings."""
+
+    source: str
+    time: float
+    clock: float | None
+    counted: Counted | None  # None if the source never gave a frame
+    has_ended: bool = False
+    is_down: bool = False  # if it is neither, the run was cut short
+    is_damaged: bool = False
+
+
+Update = Result | Notice

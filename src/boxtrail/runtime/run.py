@@ -2,25 +2,28 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Self
 
 from boxtrail import defaults
+from boxtrail.boxes import Detections, Tracks
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
 from boxtrail.names import ClassChoice
 from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.detector import Detector, check_fraction
 from boxtrail.runtime.finders import Finders, ModelFinders
 from boxtrail.runtime.replay import ReplayFinders
-from boxtrail.runtime.result import Result
+from boxtrail.runtime.result import Notice, Result, Update
 from boxtrail.runtime.schedule import Schedule
 from boxtrail.runtime.series import Series
 from boxtrail.runtime.sources import Source, open_source
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.camera import Camera
+from boxtrail.runtime.sources.joined import join_sources
 from boxtrail.runtime.sources.naming import Located, Sources, from_home, name_sources
 from boxtrail.runtime.sources.paced import PacedSource
 from boxtrail.runtime.status import Status
@@ -47,6 +50,7 @@ def track(
     conf: float = defaults.CONF,
     nms: str = defaults.NMS,
     nms_iou: float = defaults.NMS_IOU,
+    max_detections: int = defaults.MAX_DETECTIONS,
     tracker: str | Path | Settings = defaults.TRACKER,
     min_score: float = 0.0,
     fill_gaps: bool = False,
@@ -57,6 +61,7 @@ def track(
     duration: float | None = None,
     max_frames: int | None = None,
     frame_rate: float | None = None,
+    join: bool = False,
     realtime: bool = False,
     lines: Regions = (),
     zones: Regions = (),
@@ -77,7 +82,7 @@ def track(
         raise InputError(f"--detect-every must be a whole number from 1 to {_SPARSEST}, not {detect_every!r}")
     window = None if crop is None else Crop.read(crop)
     settings = load_settings(tracker)
-    located = name_sources(source)
+    located = join_sources(source) if join else name_sources(source)
     plan = Plan.read(lines, zones, ignore, anchor, margin, min_duration)
     series = series or Series(list(located))
     plans = {name: plan.for_source(name, series.names) for name in located}
@@ -106,6 +111,7 @@ def track(
                 conf=conf,
                 nms=nms,
                 nms_iou=nms_iou,
+                max_detections=max_detections,
             )
             finders = series.finders = ModelFinders(series.detector, classes, list(sources.values()), window)
         else:
@@ -148,7 +154,8 @@ class Run:
         self.length = sum(filter(None, lengths)) if all(lengths) else None
         self._tracking = tracking
         self._schedule = Schedule(streams, tracking)
-        self._results = self._schedule.results()
+        self._updates = self._schedule.updates()
+        self._latest: dict[str, Result] = {}  # by source
         self._closer = weakref.finalize(self, self._schedule.close)
 
     def __iter__(self) -> Iterator[Result]:
@@ -159,18 +166,40 @@ class Run:
             self._schedule.pause()
 
     def __next__(self) -> Result:
-        if not self._closer.alive:
-            raise StopIteration
-        try:
-            result = next(self._results, None)
-        except BaseException:
-            self.close()
-            raise
-        if result is not None:
-            return result
-        self.close()
-        self._raise_any_fault()
+        for update in self.updates():
+            if isinstance(update, Result):
+                if self.streams[update.source].plan.regions:
+                    self._latest[update.source] = update
+                return update
+            if update.counted and update.counted.events:
+                # The end of an iterable, or a camera's outage, is known only after the last frame's result.
+                latest, counted = self._latest[update.source], update.counted
+                return replace(
+                    latest,
+                    tracks=Tracks.empty(),
+                    detections=Detections.empty(),
+                    counted=counted,
+                    skipped=True,
+                )
         raise StopIteration
+
+    def updates(self) -> Iterator[Update]:
+        """The results, and the notices between them, as outputs need them."""
+        while self._closer.alive:
+            try:
+                update = next(self._updates, None)
+            except BaseException:
+                self.close()
+                raise
+            if update is None:
+                self.close()
+                self._raise_any_fault()
+            else:
+                yield update
+
+    def interrupt(self) -> None:
+        """For a signal handler: raise KeyboardInterrupt between two frames, once the counts are settled."""
+        self._schedule.interrupt()
 
     def __enter__(self) -> Self:
         return self
@@ -181,9 +210,9 @@ class Run:
     def close(self) -> None:
         self._closer()
 
-    def on_end(self, listener: Callable[[Stream], None]) -> None:
-        """Have it called after the last result of each source that reaches its end."""
-        self._schedule.on_end.append(listener)
+    def cut_short(self) -> list[Notice]:
+        """Close it, and give the notices that `updates` will no longer reach."""
+        return self._closer() or []
 
     def status(self, source: str) -> Status:
         """Any thread may ask."""
@@ -209,5 +238,5 @@ class Run:
             raise BoxtrailError("no camera sent a frame")
         if damage := [stream.source.damage for stream in streams if stream.source.damage]:
             raise DamagedSourceError("; ".join(damage))
-        if bounds.duration is None and bounds.max_frames is None and self._tracking.detect_every == 1:
+        if bounds.duration is None and bounds.max_frames is None and self._tracking.detection_step == 1:
             self._tracking.finders.note_end()

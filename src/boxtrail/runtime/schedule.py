@@ -1,29 +1,29 @@
 """The sources of a run, joined to one pool of workers."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from boxtrail.runtime.feeds import Feeds
 from boxtrail.runtime.pipeline import Pipeline
-from boxtrail.runtime.result import Result
-from boxtrail.runtime.stream import Job, Stream, Tracking
+from boxtrail.runtime.result import Notice, Update
+from boxtrail.runtime.stream import Job, Outage, Stream, Tracking
 
 _FRAMES_AHEAD = 6
 _MOST_SKIPPED_AHEAD = 32  # frames; each holds a full-size picture
+_END = object()
 
-_Item = Job | Stream | None
+_Item = Job | Outage | Stream | None
 
 
 class Schedule:
     def __init__(self, streams: Sequence[Stream], tracking: Tracking) -> None:
         worker_count = tracking.finders.count
         self._streams = streams
-        self.on_end: list[
-            Callable[[Stream], None]
-        ] = []  # called after a source's last result was handed over
+        self._is_waiting = self._is_interrupted = False
         first, depth = streams[0], worker_count + _FRAMES_AHEAD
-        depth += min(worker_count * (tracking.detect_every - 1), _MOST_SKIPPED_AHEAD)
+        depth += min(worker_count * (tracking.detection_step - 1), _MOST_SKIPPED_AHEAD)
         if any(stream.source.is_live for stream in streams):
             # A live frame is chosen as late as possible, when a worker is about to be free.
             depth = 1 if len(streams) == 1 else 2 * worker_count
@@ -34,36 +34,53 @@ class Schedule:
         )
         self._pipeline = Pipeline(items, [partial(_work, worker) for worker in range(worker_count)], depth)
 
-    def results(self) -> Iterator[Result]:
+    def updates(self) -> Iterator[Update]:
         for stream in self._streams:
             stream.tally.start_clock()
         if self._feeds:
             self._feeds.start()
         try:
-            for item in self._pipeline:
+            while (item := self._next()) is not _END:
                 if isinstance(item, Job):
                     yield from item.stream.track(item)
+                elif isinstance(item, Outage):
+                    yield from item.stream.flush()
+                    yield item.stream.wait()
                 elif item:
                     yield from item.flush()
-                    item.end()
-                    for listener in self.on_end:
-                        listener(item)
+                    yield item.end(is_whole=True)
         except (Exception, KeyboardInterrupt):
             for stream in self._streams:
-                yield from stream.flush()
+                if not stream.has_ended:
+                    yield from stream.flush()
+                    yield stream.end(is_whole=False)
             raise
+
+    def interrupt(self) -> None:
+        """For a signal handler. The interrupt waits for the frame in hand, which would be half counted."""
+        self._is_interrupted = True
+        if self._is_waiting:
+            raise KeyboardInterrupt
+
+    def _next(self) -> Any:
+        try:
+            self._is_waiting = True
+            if self._is_interrupted:
+                raise KeyboardInterrupt
+            return next(self._pipeline, _END)
+        finally:
+            self._is_waiting = False
 
     def pause(self) -> None:
         self._pipeline.pause()
 
-    def close(self) -> None:
+    def close(self) -> list[Notice]:
+        """Returns the last notice of each source that this cuts short."""
         if self._feeds:
             self._feeds.close()
         if self._pipeline.pause() and not self._feeds:
             self._streams[0].source.close()
-        for stream in self._streams:
-            stream.end()
-        self.on_end = []  # they refer to the run, which would then wait for the garbage collector
+        return [stream.end(is_whole=False) for stream in self._streams if not stream.has_ended]
 
 
 def _work(worker: int, item: _Item) -> _Item:

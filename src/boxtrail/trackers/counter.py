@@ -24,9 +24,11 @@ from boxtrail.trackers.regions import Plan, Regions
 __all__ = ["Counted", "Counter", "Counts", "Event", "TrackedObject"]
 
 FORGOTTEN_AFTER = 60.0  # seconds unseen
+CLASS_WAIT = 2.0  # seconds from a track's start; its first labels are the least sure
 _FORGETTING_PERIOD = 5.0
 _NO_ORIGINS = np.empty((0, 2))
-_NO_ROWS = np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, np.int64), _NO_ORIGINS
+_NO_NUMBERS = np.empty(0, np.int64)
+_NO_ROWS = _NO_NUMBERS, _NO_NUMBERS, np.empty((0, 4)), _NO_NUMBERS, _NO_ORIGINS, np.empty(0, bool)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,8 @@ class Counter:
     """Counts one source's tracks across lines and in zones.
 
     `names` are the classes' names by number. `frame_rate` times the updates that come without a time.
+    A new track's crossings wait until it is `class_wait` seconds old, so that they get its settled class.
+    By default that is 2 s if `names` has several classes, and otherwise none.
     """
 
     def __init__(
@@ -77,28 +81,38 @@ class Counter:
         min_duration: float = 0.0,
         names: Mapping[int, str] | None = None,
         frame_rate: float = defaults.FRAME_RATE,
+        class_wait: float | None = None,
     ) -> None:
-        self._set_up(Plan.read(lines, zones, (), anchor, margin, min_duration), names or {}, frame_rate)
+        plan = Plan.read(lines, zones, (), anchor, margin, min_duration)
+        self._set_up(plan, names or {}, frame_rate, class_wait)
 
     @classmethod
-    def of(cls, plan: Plan, names: Mapping[int, str], frame_rate: float = defaults.FRAME_RATE) -> Self:
+    def of(
+        cls,
+        plan: Plan,
+        names: Mapping[int, str],
+        frame_rate: float = defaults.FRAME_RATE,
+        class_wait: float | None = None,
+    ) -> Self:
         counter = cls.__new__(cls)
-        counter._set_up(plan, names, frame_rate)
+        counter._set_up(plan, names, frame_rate, class_wait)
         return counter
 
-    def _set_up(self, plan: Plan, names: Mapping[int, str], frame_rate: float) -> None:
+    def _set_up(self, plan: Plan, names: Mapping[int, str], frame_rate: float, wait: float | None) -> None:
         if not 0 < frame_rate < math.inf:
             raise InputError(f"the frame rate must be above zero, not {frame_rate!r}")
+        wait = CLASS_WAIT * (len(names) > 1) if wait is None else wait
+        if not 0 <= wait <= crossings.LOST_AFTER:
+            raise InputError(f"class_wait must be from 0 to {crossings.LOST_AFTER:g} seconds, not {wait!r}")
         self.plan, self._frame_rate = plan, frame_rate
         self.names = ClassNames({NO_CLASS: "unknown", **names})
-        self._board = _new_board(plan)
+        self._board = _new_board(plan, wait)
         self._ledger = Ledger(plan.regions, self.names, self._board.regions)
         self._slots: dict[int, int] = {}  # by id
         self._free: list[int] = []
         self._moment = np.zeros(1, MOMENT)
         self._frame, self._last_forgetting = 0, -math.inf
         self._quiet = Counted(self, self.counts)
-        self._final: Counted | None = None
         self._advance = _compiled_advance()
 
     @property
@@ -128,12 +142,10 @@ class Counter:
         return self._report(self._forget(seconds))
 
     def finish(self) -> Counted:
-        """End every track, and give what was still to come. Until the next update it gives the same."""
-        if self._final is None:
-            self._moment[0] = self._frame, math.inf, 0
-            self._run(self._moment, _NO_ROWS)
-            self._final = self._report(self._forget(math.inf))
-        return self._final
+        """End every track, and give what was still to come."""
+        self._moment[0] = self._frame, math.inf, 0
+        self._run(self._moment, _NO_ROWS)
+        return self._report(self._forget(math.inf))
 
     def replay(self, table: BoxTable) -> Counted:
         """Count a whole sequence in one call of the kernel, and finish."""
@@ -144,7 +156,8 @@ class Counter:
         ids, places = np.unique(table.ids, return_inverse=True)
         slots = np.array([self._slot(id_) for id_ in ids.tolist()], np.int64)[places]
         origins = _NO_ORIGINS if table.origins is None else table.origins
-        self._run(moments, _checked(slots, table.ids, table.xyxy, table.classes, origins))
+        carried = np.zeros(len(table), bool) if table.carried is None else table.carried
+        self._run(moments, _checked(slots, table.ids, table.xyxy, table.classes, origins, carried))
         counted = self.finish()
         counted.events.sort(key=lambda event: event.order)
         return counted
@@ -162,7 +175,7 @@ class Counter:
         except KeyError:
             slots = [self._slot(id_) for id_ in ids.tolist()]
         origins = _NO_ORIGINS if tracks.origins is None else tracks.origins
-        return _checked(np.array(slots, np.int64), ids, tracks.xyxy, tracks.classes, origins)
+        return _checked(np.array(slots, np.int64), ids, tracks.xyxy, tracks.classes, origins, tracks.carried)
 
     def _slot(self, id_: int) -> int:
         if id_ not in self._slots:
@@ -182,7 +195,7 @@ class Counter:
         self._free += range(room, room + more)
 
     def _run(self, moments: np.ndarray, rows: Rows) -> None:
-        self._final, start = None, 0
+        start = 0
         while start < len(moments):
             stop, logged = self._advance(self._board, moments, rows, start)
             if logged:
@@ -200,7 +213,6 @@ class Counter:
         is_over = ~lives["is_listed"] & (is_old | (lives["frames"] == 0))
         for id_ in ids[is_over].tolist():
             self._free.append(self._slots.pop(id_))
-            self._ledger.close(id_)
         ended = slots[is_over & (lives["frames"] > 0)]
         ended = ended[np.lexsort((board.lives["id"][ended], board.lives["last_frame"][ended]))]
         zones = {region.name: index for index, region in enumerate(self.plan.regions) if not region.is_line}
@@ -223,18 +235,19 @@ class Counter:
         return self._quiet
 
 
-def _checked(slots: np.ndarray, ids: np.ndarray, xyxy: Any, classes: Any, origins: Any) -> Rows:
+def _checked(slots: np.ndarray, ids: np.ndarray, xyxy: Any, classes: Any, origins: Any, carried: Any) -> Rows:
     """The kernel is called unchecked, so every type and shape is settled here."""
     xyxy, origins = np.asarray(xyxy, np.float64), np.asarray(origins, np.float64)
     ids, classes, count = np.asarray(ids, np.int64), np.asarray(classes, np.int64), len(slots)
-    if xyxy.shape != (count, 4) or classes.shape != (count,) or origins.shape not in ((count, 2), (0, 2)):
+    are_columns = classes.shape == carried.shape == (count,)
+    if xyxy.shape != (count, 4) or not are_columns or origins.shape not in ((count, 2), (0, 2)):
         raise InputError(f"{count} ids came with boxes of shape {xyxy.shape} and classes of {classes.shape}")
-    return slots, ids, xyxy, classes, origins
+    return slots, ids, xyxy, classes, origins, carried
 
 
-def _new_board(plan: Plan) -> Board:
+def _new_board(plan: Plan, class_wait: float) -> Board:
     return Board(
-        np.array([(plan.anchor, plan.margin, plan.min_duration, 0, 0)], STATE),
+        np.array([(plan.anchor, plan.margin, plan.min_duration, class_wait, 0, 0)], STATE),
         *pack(plan.regions),
         lives=np.zeros(0, LIFE),
         standings=np.zeros((0, len(plan.regions)), STANDING),
@@ -247,6 +260,6 @@ def _new_board(plan: Plan) -> Board:
 def _compiled_advance() -> Callable[..., tuple[int, int]]:
     """The kernel's one signature, called directly: Numba's dispatch would cost more than an update."""
     column, matrix = numba.int64[:], numba.float64[:, :]
-    rows = numba.types.Tuple((column, column, matrix, column, matrix))
-    signature = numba.typeof(_new_board(Plan())), numba.typeof(np.zeros(1, MOMENT)), rows, numba.int64
+    rows = numba.types.Tuple((column, column, matrix, column, matrix, numba.boolean[:]))
+    signature = numba.typeof(_new_board(Plan(), 0)), numba.typeof(np.zeros(1, MOMENT)), rows, numba.int64
     return crossings.advance.compile(signature)  # type: ignore[attr-defined]

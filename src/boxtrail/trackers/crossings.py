@@ -13,6 +13,7 @@ LOST_AFTER = 3.0  # seconds unseen, which is longer than the trackers wait
 _PRESENT_FOR = 0.5  # seconds unseen, so that a missed detection does not empty a zone
 _SLACK = 1e-5  # seconds; files round their times
 _RESTING = 2.0  # seconds on the far side that make a crossing, however near the line
+_OVERDUE = 2.8  # seconds after which a crossing no longer waits for a track that has vanished
 _LONGEST_SIGHTING = 0.2  # seconds of that, so that it takes ten frames or more
 _CANDIDATES = 4  # for a track's class; the vote is exact up to this many
 # trail reports a new label about 15 frames late. The old one gains those, and the new one loses them.
@@ -31,12 +32,15 @@ LIFE = np.dtype(
         ("x", np.float64),
         ("y", np.float64),
         ("frames", np.int64),  # 0 until it is seen, and once it is dropped
+        ("shown_frame", np.int64),  # its last box, seen or carried
+        ("shown_time", np.float64),
         ("labels", np.int64, (_CANDIDATES,)),
         ("votes", np.int64, (_CANDIDATES,)),
         ("last_label", np.int64),
         ("label_changes", np.int64),
         ("is_listed", np.bool_),  # in `Board.recent`
-        ("has_lasted", np.bool_),
+        ("has_lasted", np.bool_),  # for `min_duration`
+        ("is_ready", np.bool_),  # it has lasted and its class has settled, so its crossings count
     ],
     align=True,
 )
@@ -61,10 +65,10 @@ STANDING = np.dtype(
 
 MOMENT = np.dtype([("frame", np.int64), ("time", np.float64), ("stop", np.int64)])  # of its rows
 
-CROSSED, VISITED, LASTED, DROPPED, RELABELLED = range(5)
+CROSSED, VISITED, READY, DROPPED = range(4)
 ENTRY = np.dtype(
     [
-        *((name, np.int64) for name in ("kind", "id", "label", "has_lasted", "region", "side", "frame")),
+        *((name, np.int64) for name in ("kind", "id", "label", "is_ready", "region", "side", "frame")),
         ("time", np.float64),
         ("dwell", np.float64),
     ]
@@ -75,6 +79,7 @@ STATE = np.dtype(
         ("anchor", np.float64, (2,)),
         ("margin", np.float64),
         ("min_duration", np.float64),
+        ("class_wait", np.float64),
         ("recent_count", np.int64),
         ("logged", np.int64),
     ]
@@ -91,7 +96,7 @@ class Board(NamedTuple):
     log: np.ndarray
 
 
-Rows = tuple[np.ndarray, ...]  # slots, ids, xyxy, classes, and origins or nothing
+Rows = tuple[np.ndarray, ...]  # slots, ids, xyxy, classes, origins or nothing, and whether each is carried
 
 
 @brief
@@ -119,7 +124,7 @@ def _saved(value: float) -> float:
 
 @inlined
 def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
-    slots, ids, xyxy, classes, origins = rows
+    slots, ids, xyxy, classes, origins, carried = rows
     state, slot, box = board.state[0], slots[row], box_at(xyxy, row)
     left, top, right, bottom = _saved(box[0]), _saved(box[1]), _saved(box[2]), _saved(box[3])
     width, height = right - left, bottom - top
@@ -129,8 +134,11 @@ def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
     margin = state.margin * min(abs(width), abs(height))
     life = board.lives[slot]
     # A file may leave out the empty frames in which `_survey` would have found this.
-    if life.is_listed and moment.frame > life.last_frame + 1 and _is_lost(life, moment):
-        _lose(board, slot)
+    if life.is_listed and moment.frame > life.shown_frame + 1:
+        _miss(board, slot, moment)
+    life.shown_frame, life.shown_time = moment.frame, moment.time
+    if carried[row]:  # a guess keeps a track present, but only a sighting can take it across a line
+        return
     if not life.is_listed:
         life.is_listed, board.recent[state.recent_count] = True, slot
         state.recent_count += 1
@@ -139,11 +147,11 @@ def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
         _begin(board, slot, ids[row], classes[row], (x, y), moment)
     seconds = 0.0 if is_new else max(0.0, moment.time - life.last_time)
     life.frames, life.last_frame, life.last_time = life.frames + 1, moment.frame, moment.time
-    _vote(board, life, classes[row])
+    _check_ready(board, life, moment)  # before the vote, as `_survey` would have in an empty frame
+    _vote(life, classes[row])
     if not life.has_lasted and moment.time - life.first_time > state.min_duration - _SLACK:
         life.has_lasted = True
-        if not is_new:
-            _note(board, LASTED, life)
+        _check_ready(board, life, moment)
     if is_new and len(origins) and np.isfinite(origins[row, 0] + origins[row, 1]):
         shift = _saved(origins[row, 0]) - (left + right) / 2, _saved(origins[row, 1]) - (top + bottom) / 2
         _move(board, slot, (x + shift[0], y + shift[1]), margin, 0.0)
@@ -153,7 +161,7 @@ def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
 @inlined
 def _begin(board: Board, slot: int, id_: int, label: int, point: Point, moment: Record) -> None:
     life = board.lives[slot]
-    life.id, life.label, life.has_lasted = id_, label, False
+    life.id, life.label, life.has_lasted, life.is_ready = id_, label, False, False
     life.last_label, life.label_changes = label, 0
     life.first_frame, life.first_time = moment.frame, moment.time
     life.first_x, life.first_y = point
@@ -167,7 +175,15 @@ def _begin(board: Board, slot: int, id_: int, label: int, point: Point, moment: 
 
 
 @inlined
-def _vote(board: Board, life: Record, label: int) -> None:
+def _check_ready(board: Board, life: Record, moment: Record) -> None:
+    has_settled = moment.time - life.first_time > board.state[0].class_wait - _SLACK
+    if life.has_lasted and has_settled and not life.is_ready:
+        life.is_ready = True
+        _note(board, READY, life)
+
+
+@inlined
+def _vote(life: Record, label: int) -> None:
     """The leader stays in place 0. A new label takes over the place with the fewest votes."""
     place = 0
     if label != life.labels[0]:
@@ -185,10 +201,7 @@ def _vote(board: Board, life: Record, label: int) -> None:
         life.votes[0], life.votes[place] = votes, life.votes[0]
         life.labels[0], life.labels[place] = label, life.labels[0]
     has_taken_over = life.label_changes == 1 and votes + min(votes, _LATE_VOTES) > life.votes[0]
-    settled = label if has_taken_over else life.labels[0]
-    if settled != life.label:
-        life.label = settled
-        _note(board, RELABELLED, life)
+    life.label = label if has_taken_over else life.labels[0]
 
 
 @brief
@@ -283,21 +296,29 @@ def _end_visit(board: Board, slot: int, index: int, time: float) -> float:
 
 
 @inlined
-def _is_lost(life: Record, moment: Record) -> bool:
-    return abs(moment.time - life.last_time) > LOST_AFTER + _SLACK
+def _is_present(life: Record, moment: Record) -> bool:
+    return abs(moment.time - life.shown_time) < _PRESENT_FOR + _SLACK
 
 
 @brief
-def _lose(board: Board, slot: int) -> None:
+def _miss(board: Board, slot: int, moment: Record) -> bool:
+    """Settle what a track's absence settles. Returns whether it is lost."""
     life = board.lives[slot]
-    if not life.has_lasted:
+    if _is_present(life, moment):
+        return False
+    is_lost = abs(moment.time - life.shown_time) > LOST_AFTER + _SLACK
+    if is_lost and not life.has_lasted:
         life.frames = 0
         _note(board, DROPPED, life)
-        return
+        return True
     for index in range(len(board.regions)):
-        if board.standings[slot, index].flips == 1:  # it crossed cleanly, and was lost within the margin
+        standing = board.standings[slot, index]
+        is_overdue = is_lost or moment.time - standing.flip_time > _OVERDUE - _SLACK
+        if standing.flips == 1 and is_overdue:  # it crossed cleanly, and vanished within the margin
             _settle_near(board, slot, index)
-        _end_visit(board, slot, index, life.last_time)
+        if is_lost:
+            _end_visit(board, slot, index, life.last_time)
+    return is_lost
 
 
 @inlined
@@ -306,8 +327,8 @@ def _survey(board: Board, moment: Record) -> None:
     state, kept = board.state[0], 0
     for place in range(state.recent_count):
         slot = board.recent[place]
-        if _is_lost(board.lives[slot], moment):
-            _lose(board, slot)
+        _check_ready(board, board.lives[slot], moment)
+        if _miss(board, slot, moment):
             board.lives[slot].is_listed = False
         else:
             board.recent[kept] = slot
@@ -320,7 +341,7 @@ def _survey(board: Board, moment: Record) -> None:
             for place in range(kept):
                 slot = board.recent[place]
                 life = board.lives[slot]
-                is_present = life.has_lasted and moment.time - life.last_time < _PRESENT_FOR + _SLACK
+                is_present = life.has_lasted and _is_present(life, moment)
                 region.occupancy += is_present and board.standings[slot, index].side > 0
             region.peak = max(region.peak, region.occupancy)
 
@@ -330,5 +351,5 @@ def _note(board: Board, kind: int, life: Record) -> Record:
     state = board.state[0]
     entry = board.log[state.logged]
     state.logged += 1
-    entry.kind, entry.id, entry.label, entry.has_lasted = kind, life.id, life.label, life.has_lasted
+    entry.kind, entry.id, entry.label, entry.is_ready = kind, life.id, life.label, life.is_ready
     return entry

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,16 +16,7 @@ Entry = tuple[int, int, int, int, int, int, int, float, float]  # crossings.ENTR
 Way = tuple[int, bool]  # a region, and whether towards its positive side
 
 
-@dataclass(slots=True)
-class _Account:
-    """What a track has added to the totals, so that it can be moved to another class."""
-
-    label: int
-    crossed: Counter[Way] = field(default_factory=Counter)
-    held: list[Entry] = field(default_factory=list)  # until the track has lasted
-
-
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True)
 class Event:
     """A crossing of a line, or of a zone's border."""
 
@@ -35,12 +26,9 @@ class Event:
     name: str
     direction: str
     dwell: float | None  # seconds, on leaving a zone
-    _account: _Account = field(repr=False)
-
-    @property
-    def class_id(self) -> int:
-        """The track's settled class. It can change for as long as the track lasts."""
-        return self._account.label
+    class_id: int  # the track's class when the crossing was counted
+    source: str = ""
+    clock: float | None = None  # seconds since the epoch, for live sources
 
     @property
     def order(self) -> tuple[int, int, str]:
@@ -55,7 +43,7 @@ class Ledger:
         self.short_tracks = 0
         self._regions, self._names, self._records = regions, names, records
         self._directions = [region.directions for region in regions]
-        self._accounts: dict[int, _Account] = {}  # by id
+        self._held: defaultdict[int, list[Entry]] = defaultdict(list)  # by id, until the track is ready
         self._totals: defaultdict[Way, Counter[int]] = defaultdict(Counter)  # by label
         self._visits, self._dwell = [0] * len(regions), [0.0] * len(regions)
         self._counts: Counts | None = None
@@ -63,31 +51,18 @@ class Ledger:
 
     def enter(self, entries: list[Entry]) -> None:
         for entry in entries:
-            kind, id_, label, has_lasted = entry[:4]
-            account = self._accounts.get(id_)
-            if kind in (crossings.CROSSED, crossings.VISITED):
-                if account is None:
-                    account = self._accounts[id_] = _Account(label)
-                if has_lasted:
-                    self._credit(account, entry)
-                else:
-                    account.held.append(entry)
+            kind, id_, label, is_ready = entry[:4]
+            if kind == crossings.READY:
+                for held in self._held.pop(id_, ()):
+                    self._credit(held, label)
             elif kind == crossings.DROPPED:
-                self.close(id_)
+                self._held.pop(id_, None)
                 self.dropped.append(id_)
                 self.short_tracks += 1
-            elif account and kind == crossings.LASTED:
-                for held in account.held:
-                    self._credit(account, held)
-                account.held.clear()
-            elif account and kind == crossings.RELABELLED:
-                for way, count in account.crossed.items():
-                    self._totals[way][account.label] -= count
-                    self._totals[way][label] += count
-                account.label = label
-
-    def close(self, id_: int) -> None:
-        self._accounts.pop(id_, None)
+            elif is_ready:
+                self._credit(entry, label)
+            else:
+                self._held[id_].append(entry)
 
     def counts(self) -> Counts:
         """The same object for as long as nothing has changed."""
@@ -103,19 +78,17 @@ class Ledger:
             for index, region in enumerate(self._regions)
         }
 
-    def _credit(self, account: _Account, entry: Entry) -> None:
+    def _credit(self, entry: Entry, label: int) -> None:
         kind, id_, _, _, index, side, frame, time, dwell = entry
         self._counts = None
         if kind == crossings.VISITED:
             self._visits[index] += 1
             self._dwell[index] += dwell
             return
-        way = index, side > 0
-        account.crossed[way] += 1
-        self._totals[way][account.label] += 1
+        self._totals[index, side > 0][label] += 1
         name, direction = self._regions[index].name, self._directions[index][side > 0]
         self.events.append(
-            Event(frame, time, id_, name, direction, None if math.isnan(dwell) else dwell, account)
+            Event(frame, time, id_, name, direction, None if math.isnan(dwell) else dwell, label)
         )
 
     def _ways(self, index: int) -> dict[str, Way]:
@@ -135,4 +108,4 @@ class Ledger:
         named: Counter[str] = Counter()
         for label, count in self._totals[way].items():
             named[self._names[label]] += count
-        return dict((+named).most_common())
+        return dict(named.most_common())

@@ -98,7 +98,7 @@ class Plan:
         if not any(":" in region.name for region in (*self.regions, *self.ignored)):
             return self
         prefixes = {name: f"{name}:" for name in sources}
-        for region in (*self.regions, *self.ignored) if len(sources) > 1 else ():
+        for region in (*self.regions, *self.ignored):
             if ":" in region.name and not region.name.startswith(tuple(prefixes.values())):
                 raise InputError(f"{region.name!r} names no source; the sources are {', '.join(sources)}")
         others = tuple(prefix for name, prefix in prefixes.items() if name != source)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import yaml
 
@@ -16,6 +17,7 @@ from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.eval.class_names import are_named, renumbered, spelling
 from boxtrail.files import check_outputs, reporting_write_errors
+from boxtrail.formats.images import read_samples, read_upright
 from boxtrail.formats.labels import LabelledImage
 from boxtrail.names import ClassNames, select_classes
 from boxtrail.scenes.clips import FRAMES, camera_of, write_clip
@@ -245,7 +247,12 @@ def write_yolo(
             (folder / kind / side).mkdir(parents=True)
         for stem, image in images.items():
             suffix = image.path.suffix.lower().replace(".jfif", ".jpg")  # Ultralytics would skip the former
-            place_image(image.path, folder / "images" / side / f"{stem}{suffix}")
+            target = folder / "images" / side / f"{stem}{suffix}"
+            if suffix in (".png", ".tif", ".tiff") and read_samples(image.path).itemsize > 1:
+                # Ultralytics would keep only the top 8 bits, which are often black.
+                target.write_bytes(cv2.imencode(suffix, read_upright(image.path))[1].data)
+            else:
+                place_image(image.path, target)
             (folder / "labels" / side / f"{stem}.txt").write_text(_label_lines(image))
     # No `path` entry: readers then look beside the file, so the folder can be moved.
     content = {**{side: f"images/{side}" for side in sides}, "names": dict(enumerate(names))}

@@ -1,29 +1,35 @@
 """One output of a run: the names that its data goes under, and its segments."""
 
+import bisect
 import itertools
+import logging
 import math
+import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from boxtrail.errors import BoxtrailError
-from boxtrail.files import check_outputs, reporting_write_errors
-from boxtrail.formats.writers import TEXT_FORMATS
-from boxtrail.runtime.result import Result
+from boxtrail.files import check_outputs
+from boxtrail.runtime.result import Notice, Result, Update
+from boxtrail.runtime.sinks import naming, records
 from boxtrail.runtime.sinks.base import Sink
-from boxtrail.runtime.sinks.counts import EventSink, ObjectSink
+from boxtrail.runtime.sinks.counts import RecordSink
 from boxtrail.runtime.sinks.paths import PathSink
 from boxtrail.runtime.sinks.text import TextSink
 from boxtrail.runtime.sinks.video import VideoSink
 from boxtrail.runtime.sources.base import TIME_SLACK, Source
 
+logger = logging.getLogger(__name__)
+
 STANDARD_OUTPUT = Path("-")
 # An MP4's index grows in memory, and it cannot hold a pause of over 6.6 hours between two frames.
 _LONGEST_RECORDING = 6 * 3600.0
+_PRESENCE_CHECK = 1.0  # seconds
 
 Content = Literal["tracks", "detections", "events", "objects"]
 
@@ -35,117 +41,206 @@ class Rules:
     segment: float | None  # seconds
 
 
+@dataclass
+class _Segment:
+    start: float  # by the source's time, or by the clock
+    path: Path  # where its data is now
+    target: Path  # where it belongs in the end
+    has_data: bool = False
+
+
 class OutputFile:
-    """It is made at its first result, so a source that gives none leaves nothing, and replaces nothing."""
+    """It is made at its first result, so a source that gives none leaves nothing, and replaces nothing.
+
+    After a failure, `abandon` makes the next result begin another file.
+    """
 
     def __init__(
         self, target: Path, content: Content, sources: Sequence[str], is_live: bool, rules: Rules
     ) -> None:
         self.content, self.sources, self.is_live = content, sources, is_live
-        self.suffix = ".jsonl" if target == STANDARD_OUTPUT else target.suffix.lower()
-        self.written: list[Path] = []  # where its data is, whole or not
+        self.is_standard = target == STANDARD_OUTPUT
+        self.suffix = ".jsonl" if self.is_standard else target.suffix.lower()
         self.may_be_renumbered = False  # if the user did not choose the name
         self.source: Source | None = None
-        self._target, self._rules = target.resolve() if target.is_symlink() else target, rules
-        self._sink: Sink | None = None
-        self._first_time, self._ends_at = math.nan, -math.inf
-        self._seconds = math.inf if target == STANDARD_OUTPUT else rules.segment or math.inf
+        self.target, self._rules = target.resolve() if target.is_symlink() else target, rules
+        self._seconds = math.inf if self.is_standard else rules.segment or math.inf
         if is_live and self.suffix == ".mp4":
             self._seconds = min(self._seconds, _LONGEST_RECORDING)
-        self.target = self._target if is_live else self._numbered_target()
+        self._is_numbered = not is_live and self._seconds < math.inf
+        self._replaced = naming.existing_segments(self.target) if self._is_numbered else []
+        self._segments: list[_Segment] = []
+        self._sink: Sink | None = None
+        self._handle: BinaryIO | None = None  # of the current segment
+        self._first_time, self._ends_at, self._checked_at = math.nan, -math.inf, 0.0
+        self._ended: list[Notice] = []
+        self._newest_event, self._is_out_of_order = (0, 0, ""), False
 
-    def write(self, result: Result) -> None:
-        with reporting_write_errors(self.target):
-            # Each source's time counts from its own first frame, so those that share a file go by the clock.
-            is_by_clock = self.is_live and len(self.sources) > 1
-            moment = (result.clock or time.time()) if is_by_clock else result.time
-            if moment >= self._ends_at:
-                self._begin(result, moment)
-            assert self._sink
-            self._sink.write(result)
+    @property
+    def targets(self) -> list[Path]:
+        """The names that it is known to need, or to replace."""
+        return self._replaced or [self._target_of(1)]
+
+    @property
+    def written(self) -> list[Path]:
+        """Where its data is, whole or not."""
+        return [segment.path for segment in self._segments]
+
+    def has_rows_in(self, update: Update) -> bool:
+        """Whether it brings events or objects for this file, which no later update repeats."""
+        return self.content in ("events", "objects") and bool(getattr(update.counted, self.content, None))
+
+    def write(self, update: Update) -> None:
+        has_rows = self.has_rows_in(update)
+        if has_rows or time.monotonic() - self._checked_at > _PRESENCE_CHECK:
+            self._check_presence()
+        moment = self._moment(update.time, update.clock)
+        if (isinstance(update, Result) and moment >= self._ends_at) or (has_rows and not self._sink):
+            self._begin(moment, update.clock)
+        if self._sink and update.counted:
+            self._sink.write(self._without_late_events(update) if has_rows else update)
+            if self._segments:
+                self._segments[-1].has_data = True
+        if isinstance(update, Notice) and update.has_ended:
+            self._ended.append(update)
+            if len(self._ended) == len(self.sources):
+                self._finish()
 
     def close(self) -> None:
-        sink, self._sink = self._sink, None
-        if sink:
-            with reporting_write_errors(self.target):
-                sink.close()
+        with ExitStack() as stack:
+            stack.callback(self._release)
+            self._check_presence()
 
-    def rename(self, is_damaged: bool = False) -> None:
-        """Give a file's results their final name. Those of a damaged one must not replace better ones."""
-        if self.is_live or not self.written:
-            return
-        with reporting_write_errors(self.target):
-            if self.may_be_renumbered:
-                self.target = _claim(numbered(self.target.with_suffix(""), self.suffix))
-            elif self.target.exists() and is_damaged:
-                return
-            elif self.target.exists() and not self._rules.overwrite:
-                raise BoxtrailError(f"{self.target} appeared during the run, so it was not replaced")
-            self.written[-1] = self.written[-1].replace(self.target)
+    def abandon(self) -> None:
+        self._ends_at = -math.inf
+        with suppress(Exception):
+            self._release()
+        if self._segments:
+            with suppress(OSError):
+                last = self._segments[-1]
+                if not (last.has_data and last.path.exists()):  # retries must not fill the folder with files
+                    self._segments.pop().path.unlink()
 
-    def _begin(self, result: Result, moment: float) -> None:
-        if self._sink is None:
+    def _release(self) -> None:
+        with ExitStack() as stack:
+            for opened in (self._handle, self._sink):
+                if opened:
+                    stack.callback(opened.close)
+            self._handle = self._sink = None
+
+    def _check_presence(self) -> None:
+        """Writing to a file that has been removed raises no error."""
+        self._checked_at = time.monotonic()
+        if self._handle:
+            with suppress(FileNotFoundError):
+                if os.path.samestat(self._segments[-1].path.stat(), os.fstat(self._handle.fileno())):
+                    return
+            self._handle.close()
+            self._handle = None
+            raise BoxtrailError(f"{self._segments.pop().path} was removed or replaced while it was written")
+
+    def _moment(self, seconds: float, clock: float | None) -> float:
+        """Each source's time counts from its own first frame, so a shared file goes by the clock."""
+        return (clock or time.time()) if self.is_live and len(self.sources) > 1 else seconds
+
+    def _without_late_events(self, update: Update) -> Update:
+        """A crossing may be settled after its segment is over. It is added to that segment here."""
+        if self.content != "events" or self.is_standard:
+            return update
+        counted, timely = update.counted, []
+        assert counted
+        for event in counted.events:
+            self._is_out_of_order |= event.order < self._newest_event
+            self._newest_event = max(self._newest_event, event.order)
+            moment = self._moment(event.time, event.clock)
+            index = max(0, bisect.bisect(self._segments, moment, key=lambda segment: segment.start) - 1)
+            # A segment that is gone was shipped elsewhere, where a new file of its name could replace it.
+            if index == len(self._segments) - 1 or not (path := self._segments[index].path).exists():
+                timely.append(event)
+            else:
+                with closing(self._text_sink(path.open("ab", buffering=0))) as sink:
+                    sink.write(replace(update, counted=replace(counted, events=[event])))
+        return replace(update, counted=replace(counted, events=timely))
+
+    def _begin(self, moment: float, clock: float | None) -> None:
+        if math.isnan(self._first_time):
             self._first_time = moment
-        passed = (moment - self._first_time + 2 * TIME_SLACK) // self._seconds
-        self._ends_at = self._first_time + (passed + 1) * self._seconds - TIME_SLACK
-        if self._target == STANDARD_OUTPUT:
+        start = self._first_time
+        if self._seconds < math.inf:
+            start += (moment - start + 2 * TIME_SLACK) // self._seconds * self._seconds
+        self._ends_at = start + self._seconds - TIME_SLACK
+        if self.is_standard:
             self._sink = self._text_sink(open(sys.stdout.fileno(), "wb", buffering=0, closefd=False))  # noqa: SIM115
             return
-        carried = self._sink if isinstance(self._sink, EventSink | ObjectSink) else None
-        if not carried:
-            self.close()
-        self.rename()
-        path = self._claim_live(result.clock or time.time()) if self.is_live else self._claim_partial()
-        self.written.append(path)
-        if carried:
-            carried.move_to(path.open("wb", buffering=0))
-        elif self.suffix == ".mp4":
+        self.close()
+        # Events may still be added to a segment, and an earlier run's segments are replaced all at once.
+        if self._segments and not (self.is_live or self._replaced or self.content == "events"):
+            self._rename(self._segments[-1])
+        if self.is_live:
+            path = target = self._claim_live(clock or time.time())
+        else:
+            target = self._target_of(len(self._segments) + 1)
+            overwrite = self._rules.overwrite or self.may_be_renumbered
+            check_outputs([target] if self._segments else [], inputs=self._rules.inputs, overwrite=overwrite)
+            # An earlier run's partial results are results too.
+            path = naming.claim(naming.numbered(target.with_suffix(""), f".partial{target.suffix}"))
+        self._segments.append(_Segment(start - 2 * TIME_SLACK, path, target))
+        if self.suffix == ".png":  # each save makes a new, whole file
+            self._sink = PathSink(path)
+            return
+        self._handle = naming.hold(path)
+        if self.suffix == ".mp4":
             assert self.source
             self._sink = VideoSink(path, self.source)
-        elif self.suffix == ".png":
-            self._sink = PathSink(path)
         else:
             self._sink = self._text_sink(path.open("wb", buffering=0))
 
     def _text_sink(self, file: BinaryIO) -> Sink:
         is_shared = len(self.sources) > 1
         if self.content in ("events", "objects"):
-            return (EventSink if self.content == "events" else ObjectSink)(file, self.suffix, is_shared)
-        return TextSink(file, TEXT_FORMATS[self.suffix], self.content == "detections", is_shared)
+            return RecordSink(file, self.suffix, self.content == "events", is_shared or self.is_live)
+        return TextSink(file, self.suffix, self.content == "detections", is_shared)
 
-    def _numbered_target(self) -> Path:
-        if self._seconds == math.inf:
-            return self._target
-        return self._target.with_stem(f"{self._target.stem}-{len(self.written) + 1:04}")
-
-    def _claim_partial(self) -> Path:
-        """A name that no other file or process has: an earlier run's partial results are results too."""
-        self.target = target = self._numbered_target()
-        if self.written:
-            overwrite = self._rules.overwrite or self.may_be_renumbered
-            check_outputs([target], inputs=self._rules.inputs, overwrite=overwrite)
-        return _claim(numbered(target.with_suffix(""), f".partial{target.suffix}"))
+    def _target_of(self, number: int) -> Path:
+        return naming.segment_name(self.target, number) if self._is_numbered else self.target
 
     def _claim_live(self, clock: float) -> Path:
-        target, start = self._target, time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(clock))
-        names = numbered(target.with_name(f"{target.stem}-{start}"), target.suffix)
-        if not (self.written or self._rules.segment):
-            if self._rules.overwrite and not self.may_be_renumbered and target.exists():
-                return target
-            names = itertools.chain([target], names)
-        self.target = _claim(names)
-        return self.target
+        target, start = self.target, time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(clock))
+        names = naming.numbered(target.with_name(f"{target.stem}-{start}"), target.suffix)
+        if self._rules.segment or self._segments:
+            return naming.claim(names)
+        if self._rules.overwrite and not self.may_be_renumbered:
+            try:
+                naming.hold(target).close()
+                target.unlink()
+            except FileNotFoundError:
+                pass
+            except (BlockingIOError, PermissionError):
+                logger.warning("%s is in use by another run, so it is not replaced", target)
+        return naming.claim(itertools.chain([target], names))
 
+    def _finish(self) -> None:
+        """Give a file's results their final names. Those of a damaged one must not replace better ones."""
+        self.close()
+        if self.is_live or not self._segments:
+            return
+        waiting = [segment for segment in self._segments if segment.path != segment.target]
+        for segment in waiting if self._is_out_of_order else ():
+            records.sort_events(segment.path)
+        is_damaged = any(notice.is_damaged for notice in self._ended)
+        if is_damaged and not self.may_be_renumbered and any(each.target.exists() for each in waiting):
+            return
+        for segment in waiting:
+            self._rename(segment)
+        for path in [] if self.may_be_renumbered else self._replaced[len(self._segments) :]:
+            path.unlink(missing_ok=True)
 
-def _claim(names: Iterator[Path]) -> Path:
-    while True:
-        (path := next(names)).parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            path.touch(exist_ok=False)
-            return path
-
-
-def numbered(stem: Path, ending: str) -> Iterator[Path]:
-    """NAME.EXT, NAME-2.EXT, NAME-3.EXT and so on."""
-    yield Path(f"{stem}{ending}")
-    yield from (Path(f"{stem}-{number}{ending}") for number in itertools.count(2))
+    def _rename(self, segment: _Segment) -> None:
+        target = segment.target
+        if self.may_be_renumbered:
+            target = naming.claim(naming.numbered(target.with_suffix(""), self.suffix))
+        elif target.exists() and not self._rules.overwrite:
+            raise BoxtrailError(f"{target} appeared during the run, so it was not replaced")
+        elif naming.is_being_written(target):
+            raise BoxtrailError(f"{target} is in use by another run, so it was not replaced")
+        segment.path = segment.target = segment.path.replace(target)

@@ -3,13 +3,13 @@
 import math
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from boxtrail.files import atomic_path
 from boxtrail.formats.tables import BoxTable
+from boxtrail.runtime.result import Result, Update
 from boxtrail.runtime.sinks.drawing import (
     colour_of,
     draw_regions,
@@ -19,9 +19,6 @@ from boxtrail.runtime.sinks.drawing import (
 )
 from boxtrail.runtime.sinks.lettering import INK, text_size, write_text
 from boxtrail.trackers.counter import Counted, Counter
-
-if TYPE_CHECKING:
-    from boxtrail.runtime.result import Result
 
 _SAVING_PERIOD = 60.0  # seconds
 _SMALLEST_SIDE, _LARGEST_SIDE = 64, 8192  # of a picture that has no frame behind it
@@ -40,11 +37,15 @@ class PathSink:
         self._ends: dict[int, list[int]] = {}  # by id
         self._saved_at = -math.inf
 
-    def write(self, result: "Result") -> None:
-        assert result.counted
+    def write(self, update: Update) -> None:
+        assert update.counted
+        if isinstance(update, Result):
+            self._draw(update, update.counted)
+        self._counted = update.counted
+
+    def _draw(self, result: Result, counted: Counted) -> None:
         if self._counted is None:
             self._canvas = _dimmed(result.picture.bgr(result.shape))
-        self._counted = counted = result.counted
         points = whole_pixels(counted.counter.plan.anchors(result.tracks.xyxy)).tolist()
         thickness = thickness_for(self._canvas)
         for id_, point in zip(result.tracks.ids.tolist(), points, strict=True):

@@ -1,9 +1,13 @@
 """Events and objects as CSV or JSON Lines. docs/counting.md lists the fields."""
 
+import csv
 import json
 from collections.abc import Iterable
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
+from boxtrail.files import atomic_path
 from boxtrail.formats.writers import csv_cell
 from boxtrail.trackers.counter import Counter, Event, TrackedObject
 
@@ -52,6 +56,19 @@ def lines(suffix: str, fields: tuple[str, ...], rows: Iterable[Row]) -> str:
     if suffix == ".csv":
         return "".join(",".join(map(_cell, row)) + "\n" for row in rows)
     return "".join(json.dumps(dict(zip(fields, row, strict=True))) + "\n" for row in rows)
+
+
+def sort_events(path: Path) -> None:
+    """Put a finished file in the order of its frames. Events are written as they are settled."""
+    with path.open(encoding="utf-8", newline="") as file:
+        if path.suffix.lower() == ".csv":
+            fields, *rows = csv.reader(file)
+            rows.sort(key=lambda row: (int(row[0]), int(row[2]), row[4].removeprefix("'")))
+            text = header(".csv", fields) + lines(".csv", (), map(tuple, rows))
+        else:
+            text = "".join(sorted(file, key=lambda line: itemgetter("frame", "id", "name")(json.loads(line))))
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(text.encode())
 
 
 def _cell(value: object) -> str:

@@ -1,11 +1,11 @@
 """Tracks or detections as lines of text."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import BinaryIO
 
-from boxtrail.formats.writers import TextFormat
-from boxtrail.runtime.result import Result
+from boxtrail.formats.writers import TEXT_FORMATS, csv_with_end
+from boxtrail.runtime.result import Result, Update
 
 
 class LineFile:
@@ -13,39 +13,69 @@ class LineFile:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._length = 0
+        self._is_ours = isinstance(file.name, str)  # and not standard output
+        self.length = self._last_start = file.tell() if self._is_ours else 0
 
     def write(self, text: str) -> None:
-        data = text.encode(errors="backslashreplace")  # a source may be named after any file
+        data = _encoded(text)
         written = 0
         try:
             while written < len(data):
                 written += self._file.write(data[written:])
         except OSError:
-            if isinstance(self._file.name, str):  # a file of our own, not standard output
+            if self._is_ours:
                 with suppress(OSError):  # a full disk takes part of a line
-                    os.ftruncate(self._file.fileno(), self._length)
+                    os.ftruncate(self._file.fileno(), self.length)
             raise
-        self._length += written
+        self._last_start, self.length = self.length, self.length + written
+
+    def rewrite(self, text: str) -> None:
+        """Put a longer text in place of the last one."""
+        start = self._last_start
+        self.write(" " * (start + len(_encoded(text)) - self.length))  # on a full disk, this fails harmlessly
+        self.length = self._file.seek(start)
+        self.write(text)
 
     def close(self) -> None:
         self._file.close()
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")  # a source may be named after any file
 
 
 class TextSink:
-    def __init__(self, file: BinaryIO, text_format: TextFormat, of_detections: bool, is_shared: bool) -> None:
-        self._file, self._format = LineFile(file), text_format
+    def __init__(self, file: BinaryIO, suffix: str, of_detections: bool, is_shared: bool) -> None:
+        self._file, self._format, self._is_csv = LineFile(file), TEXT_FORMATS[suffix], suffix == ".csv"
         self._of_detections, self._is_shared = of_detections, is_shared
+        self._last_rows = ""
+        self._empty_until: tuple[int, float] | None = None  # the frame and time, if no row has them
         self._has_begun = False
 
-    def write(self, result: Result) -> None:
-        boxes = result.detections if self._of_detections else result.tracks
-        is_live = result.clock is not None
-        header = "" if self._has_begun else self._format.live_header if is_live else self._format.header
-        source = result.source if is_live or self._is_shared else None
-        lines = self._format.lines(result.frame, result.time, boxes, result.names, source, result.clock)
-        self._file.write(header + lines)
-        self._has_begun = True
+    def write(self, update: Update) -> None:
+        if not isinstance(update, Result):
+            return
+        frame, time, clock, form = update.frame, update.time, update.clock, self._format
+        if not self._has_begun:
+            self._file.write(form.header if clock is None else form.live_header)
+            self._has_begun = True
+        source = update.source if clock is not None or self._is_shared else None
+        boxes = update.detections if self._of_detections else update.tracks
+        if self._of_detections and update.skipped:
+            rows = form.skipped(frame, time, source, clock)
+        else:
+            rows = form.lines(frame, time, boxes, update.names, source, clock)
+        if self._of_detections and update.dropped:
+            rows = (
+                "".join(form.skipped(frame - n, time, source, clock) for n in range(update.dropped, 0, -1))
+                + rows
+            )
+        if rows:
+            self._file.write(rows)
+            self._last_rows = rows
+        self._empty_until = None if rows else (frame, time)
 
     def close(self) -> None:
-        self._file.close()
+        with closing(self._file):
+            if self._is_csv and self._last_rows and self._empty_until:
+                self._file.rewrite(csv_with_end(self._last_rows, *self._empty_until))

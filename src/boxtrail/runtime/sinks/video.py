@@ -1,7 +1,5 @@
 """The annotated video."""
 
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,13 +8,13 @@ import cv2
 import numpy as np
 
 from boxtrail.host import usable_cores
-from boxtrail.runtime.result import Result
+from boxtrail.runtime.result import Result, Update
+from boxtrail.runtime.sinks.base import NO_PICTURE
 from boxtrail.runtime.sinks.drawing import Painter
 from boxtrail.runtime.sources import Source
 
 _TICK = Fraction(1, 90_000)
 _SLOWEST_RATE = Fraction(1, 1001)  # only the last frame's duration depends on it
-_FRAMES_QUEUED = 4
 # A fixed quantiser needs no look-ahead, which is a third of the time of this preset.
 _X264 = {"preset": "ultrafast", "qp": "26"}
 _BT601, _LIMITED_RANGE = 6, 1  # what OpenCV converts to
@@ -25,7 +23,7 @@ _CRASH_SAFE = {"movflags": "hybrid_fragmented", "frag_duration": "500000", "flus
 
 
 class VideoSink:
-    """H.264 that browsers play, drawn and encoded on a thread of its own."""
+    """H.264 that browsers play."""
 
     def __init__(self, path: Path, source: Source) -> None:
         self._container = av.open(str(path.absolute()), "w", format="mp4", options=_CRASH_SAFE)
@@ -43,19 +41,13 @@ class VideoSink:
         self._painter = Painter()
         self._origin: float | None = None
         self._last_tick = -1
-        self._thread = ThreadPoolExecutor(1, "boxtrail")
-        self._queued: deque[Future[None]] = deque()
 
-    def write(self, result: Result) -> None:
-        self._queued.append(self._thread.submit(self._encode, result))
-        if len(self._queued) > _FRAMES_QUEUED:
-            self._queued.popleft().result()
+    def write(self, update: Update) -> None:
+        if isinstance(update, Result) and update.picture is not NO_PICTURE:
+            self._encode(update)
 
     def close(self) -> None:
-        self._thread.shutdown()
         with self._container:
-            while self._queued:
-                self._queued.popleft().result()
             self._mux(None)
 
     def _encode(self, result: Result) -> None:

@@ -35,6 +35,7 @@ class Frame:
     picture: Picture
     read_at: float = 0.0  # by perf_counter
     read_seconds: float = 0.0
+    is_last: bool = False  # of the run, if that is known in time
     # The rest is for live frames.
     clock: float | None = None  # seconds since the epoch
     stale_at: float | None = None  # by perf_counter; it waits for the engine no longer than this

@@ -12,24 +12,28 @@ class PacedSource(Source):
     is_live = True
 
     def __init__(self, source: Source) -> None:
-        self._source, self.stored = source, source.stored
+        self.file, self.stored = source, source.stored
         self.name, self.first, self.length = source.name, source.first, source.length
         self.frame_rate, self.pixel_aspect = source.frame_rate, source.pixel_aspect
         self._stopped = threading.Event()
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
+        return self.paced(self.file.frames(start))
+
+    def paced(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        """Each of the file's frames when it is due."""
         origin = None
-        for frame in timed(self._source.frames(start)):
+        for frame in timed(frames):
             origin = origin or perf_counter() - frame.time
             due = origin + frame.time
             if self._stopped.wait(max(0, due - perf_counter())):
                 return
-            self.damage = self._source.damage
+            self.damage = self.file.damage
             yield replace(frame, clock=wall_clock(due), stale_at=due + 1)
-        self.damage = self._source.damage
+        self.damage = self.file.damage
 
     def interrupt(self) -> None:
         self._stopped.set()
 
     def close(self) -> None:
-        self._source.close()
+        self.file.close()

@@ -12,8 +12,9 @@ from time import monotonic
 from typing import NamedTuple
 
 from boxtrail.formats.writers import TEXT_FORMATS
-from boxtrail.runtime.result import Result
+from boxtrail.runtime.result import Result, Update
 from boxtrail.runtime.status import Status
+from boxtrail.trackers.counter import Counts
 
 LOOK_EVERY = 0.01  # seconds, while a viewer waits for a frame
 RECORDS_KEPT = 2048
@@ -60,12 +61,23 @@ class Feed:
     def __init__(self, name: str, status: Callable[[], Status], journal: Journal) -> None:
         self.name, self.status = name, status
         self.latest: Result | None = None
+        self.counts: Counts = {}
+        self.tracks_in_view = 0
         self.totals = Totals(0.0, 0, 0.0)
         self.latency_counts = [0] * len(LATENCY_BOUNDS)
         self._marks: deque[Totals] = deque(maxlen=_MARKS_KEPT)
         self._journal = journal
 
-    def write(self, result: Result) -> None:
+    def write(self, update: Update) -> None:
+        if update.counted:
+            self.counts = update.counted.counts
+        if isinstance(update, Result):
+            self._show(update)
+        elif update.is_down:
+            self.tracks_in_view = 0
+
+    def _show(self, result: Result) -> None:
+        self.tracks_in_view = len(result.tracks)
         self.latest = result  # before the totals, by which a reader knows that it is new
         self.totals = totals = Totals(
             monotonic(), self.totals.frames + 1, self.totals.latency + result.latency

@@ -58,10 +58,10 @@ class _Collector:
             fps.add_metric([source], feed.pace()[0])
             buckets = zip(map(floatToGoString, LATENCY_BOUNDS), accumulate(feed.latency_counts), strict=True)
             latency.add_metric([source], list(buckets), totals.latency)
-            if totals.frames and (result := feed.latest):
-                tracks.add_metric([source], len(result.tracks))
+            if totals.frames:
+                tracks.add_metric([source], feed.tracks_in_view)
                 age.add_metric([source], monotonic() - totals.at)
-                for name, figures in result.counts.items():
+                for name, figures in feed.counts.items():
                     for key, value in figures.items():
                         if key in of_zones:
                             of_zones[key].add_metric([source, _label(name)], value)

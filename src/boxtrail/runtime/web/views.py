@@ -74,14 +74,14 @@ class Views:
 
 
 def _figures(feed: Feed) -> dict[str, object]:
-    result, (fps, latency) = feed.latest, feed.pace()
+    fps, latency = feed.pace()
     return {
         "name": feed.name,
         **asdict(feed.status()),
         "fps": fps,
         "latency": latency,
-        "tracks": len(result.tracks) if result else 0,
-        "counts": result.counts if result else {},
+        "tracks": feed.tracks_in_view,
+        "counts": feed.counts,
     }
 
 

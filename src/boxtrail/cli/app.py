@@ -1,0 +1,63 @@
+"""The commands. Each one's module imports the heavy parts only when it runs."""
+
+import atexit
+import gc
+import logging
+import warnings
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from boxtrail.cli import bench, console, count, dataset, demo, doctor, eval, export, study, track, train
+from boxtrail.errors import BoxtrailError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):  # Typer prints its own errors, and they repeat the arguments
+                error.message = console.without_secrets(str(error.message))
+            raise
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("demo")(demo.demo)
+app.command("track")(track.track)
+app.command("count")(count.count)
+app.command("eval")(eval.evaluate)
+app.command("bench")(bench.bench)
+app.command("dataset")(dataset.dataset)
+app.command("train")(train.train)
+app.command("study")(study.study)
+app.command("export")(export.export)
+app.command("doctor")(doctor.doctor)
+
+
+@app.callback()
+def _describe() -> None:
+    """Track objects in video with a YOLOv8 model."""
+
+
+def run() -> int | str | None:
+    """Returns the exit code."""
+    logger = logging.getLogger("boxtrail")
+    logger.addHandler(console.LogHandler())
+    logger.setLevel(logging.INFO)
+    # The libraries' imports make a million objects that never die. Searching them is a fifth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; we have our own limit
+    exit_code: int | str | None = 0
+    try:
+        app(prog_name="boxtrail")
+    except (BoxtrailError, OSError) as error:
+        console.say(f"error: {error}")
+        exit_code = getattr(error, "exit_code", BoxtrailError.exit_code)
+    except SystemExit as stop:  # Typer always ends so, and with 130 after Ctrl-C
+        exit_code = stop.code
+    return exit_code or int(console.has_failed())

@@ -1,0 +1,30 @@
+"""What each release wrote still opens, whole."""
+
+import numpy as np
+import pytest
+
+import boxtrail
+from boxtrail.formats.tables import read_boxes
+
+LINE = "128,0,128,128"
+
+
+@pytest.fixture(params=["d113cb3"])
+def stored(data, request):
+    return data / "stored" / request.param
+
+
+@pytest.mark.parametrize("name", ["tracks.csv", "tracks.jsonl", "tracks.txt"])
+def test_tracks(stored, name):
+    table = read_boxes(stored / name)
+    assert (table.frames.tolist(), set(table.ids)) == ([*range(1, 25)], {1})
+    np.testing.assert_allclose(table.xyxy, read_boxes(stored / "tracks.csv").xyxy, atol=0.011)
+    assert boxtrail.count(stored / name, LINE).counts == {"line1": {"left": 0, "right": 1}}
+
+
+def test_a_recording_replays_to_the_same_tracks_events_and_objects(cli, tmp_path, stored):
+    outputs = ["--out=tracks.jsonl", "--events=events.csv", "--objects=objects.csv"]
+    recording = ["--detections", stored / "detections.csv"]
+    cli("track", stored / "clip.mp4", *recording, "--line", LINE, *outputs, check=True)
+    for name in ("tracks.jsonl", "events.csv", "objects.csv"):
+        assert (tmp_path / name).read_text() == (stored / name).read_text()
