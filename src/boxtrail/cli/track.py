@@ -65,6 +65,9 @@ def track(
     realtime: Annotated[
         bool, Option("--realtime", help="Play files as if they were cameras.", rich_help_panel=_LIVE)
     ] = False,
+    webcam_size: Annotated[
+        str | None, Option(help="WIDTHxHEIGHT to ask a webcam for.", rich_help_panel=_LIVE)
+    ] = None,
     segment: Annotated[
         str | None, Option(help="Start new output files this often: 10m or 1h.", rich_help_panel=_LIVE)
     ] = None,
@@ -125,6 +128,7 @@ def track(
         max_frames=max_frames,
         frame_rate=frame_rate,
         realtime=realtime,
+        webcam_size=webcam_size,
         lines=line or (),
         zones=zone or (),
         ignore=ignore or (),

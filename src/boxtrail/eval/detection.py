@@ -26,6 +26,7 @@ from boxtrail.runtime.sources.samples import evenly
 
 log = logging.getLogger(__name__)
 
+MAX_DETECTIONS = 300  # an image, as in the validation that Ultralytics runs
 CONF = 0.001  # mAP covers the whole precision-recall curve, so it needs the weakest boxes too
 
 
@@ -67,7 +68,15 @@ def evaluate_detector(
         imgsz = f"{room[1]}x{room[0]}"
     # Classes that the dataset lacks must not use up the detector's limit of boxes.
     chosen = list(match.of_detections) if classes is None and len(match.names) < len(file.names) else classes
-    detector = Detector(model, imgsz=imgsz, classes=chosen, conf=conf, every_class=True, **options)
+    detector = Detector(
+        model,
+        imgsz=imgsz,
+        classes=chosen,
+        conf=conf,
+        max_detections=MAX_DETECTIONS,
+        every_class=True,
+        **options,
+    )
     detector.calibrate(read_upright(image.path) for image in evenly(dataset.images))
 
     def detect(image: LabelledImage) -> Detections:

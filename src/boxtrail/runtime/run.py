@@ -63,6 +63,7 @@ def track(
     frame_rate: float | None = None,
     join: bool = False,
     realtime: bool = False,
+    webcam_size: str | None = None,
     lines: Regions = (),
     zones: Regions = (),
     ignore: Regions = (),
@@ -87,15 +88,23 @@ def track(
     series = series or Series(list(located))
     plans = {name: plan.for_source(name, series.names) for name in located}
     has_camera = any(isinstance(place, Address) for place in located.values())
-    if has_camera and (start or frame_rate):
-        raise InputError(f"{'--start' if start else '--frame-rate'} is for files, not cameras")
+    kinds = {
+        isinstance(place, Address) and ("webcam" if place.is_webcam else "network")
+        for place in located.values()
+    }
+    if has_camera and start:
+        raise InputError("--start is for files, not cameras")
+    if frame_rate and kinds == {"network"}:
+        raise InputError("--frame-rate is for files and webcams; a network camera sets its own")
+    if webcam_size and "webcam" not in kinds:
+        raise InputError("--webcam-size is for webcams, and there is none among the sources")
     if detections is not None and (has_camera or len(located) > 1):
         raise InputError("--detections replays one file, not a camera or several sources")
 
     with ExitStack() as on_failure:
         sources: dict[str, Source] = {}
         for name, place in located.items():
-            sources[name] = _open(name, place, len(located) == 1, frame_rate, realtime)
+            sources[name] = _open(name, place, len(located) == 1, frame_rate, realtime, webcam_size)
             on_failure.callback(sources[name].close)
         finders: Finders
         if series.finders:
@@ -131,9 +140,16 @@ def track(
     return run
 
 
-def _open(name: str, place: Located, is_alone: bool, frame_rate: float | None, realtime: bool) -> Source:
+def _open(
+    name: str,
+    place: Located,
+    is_alone: bool,
+    frame_rate: float | None,
+    realtime: bool,
+    webcam_size: str | None,
+) -> Source:
     if isinstance(place, Address):
-        camera = Camera(name, place, is_alone)
+        camera = Camera(name, place, is_alone, webcam_size, frame_rate)
         if is_alone:
             camera.connect()
         return camera
