@@ -78,6 +78,19 @@ def box_at(xyxy: np.ndarray, row: int) -> Box:
 
 
 @inlined
+def widen(box: Box, share: float) -> Box:
+    """Add this share of the box's size on every side."""
+    across, down = share * (box[2] - box[0]), share * (box[3] - box[1])
+    return box[0] - across, box[1] - down, box[2] + across, box[3] + down
+
+
+@inlined
+def enclose(a: Box, b: Box) -> Box:
+    """The smallest box around both."""
+    return min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
+
+
+@inlined
 def iou(a: Box, b: Box) -> float:
     """Intersection over union. Empty and inverted boxes overlap nothing."""
     width = min(a[2], b[2]) - max(a[0], b[0])

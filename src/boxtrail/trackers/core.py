@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from boxtrail.boxes import box_at
+from boxtrail.boxes import Box, box_at, enclose
 from boxtrail.jit import brief, inlined
 from boxtrail.trackers import bytetrack, trail
 from boxtrail.trackers.assignment import NONE, assign
+from boxtrail.trackers.coverage import NOT_AT_ALL, WHOLLY, coverage
 from boxtrail.trackers.kalman import box_of, warp
 from boxtrail.trackers.overlaps import Grid, bounds, find_near, index_boxes
 from boxtrail.trackers.state import PAIRS_PER_TRACK, Record, Workspace
@@ -15,6 +16,7 @@ NO_ROOM, BAD_MOTION = -1, -2
 _SMALLEST, _FARTHEST = 1e-9, 1e9  # pixels
 _SHORTEST, _LONGEST = 1e-6, 1e6  # seconds
 _LOOK_RATE = 0.1
+_LONGEST_UNWATCHED = 10.0  # seconds that a track can wait to be looked at, on top of its lifetime
 
 Columns = tuple[np.ndarray, ...]
 
@@ -27,12 +29,14 @@ def step(
     time: float,
     motion: np.ndarray,
     embeddings: np.ndarray,
+    looked_at: np.ndarray,
     out: Columns,
     out_start: int,
 ) -> int:
     """Write the tracks to the columns `out`, and return their number; or refuse, having changed nothing.
 
     The detections are either `rows` or the columns xyxy, scores and classes. What is absent is empty, or NaN.
+    `looked_at` has shape (0, 0) if the whole frame was looked at, and (0, 4) if none of it was.
     """
     scene, settings = work.scene[0], work.settings[0]
     if scene.track_count + len(rows) + len(detections[0]) > len(work.tracks):
@@ -44,18 +48,44 @@ def step(
     grid = index_boxes(work.sets, work.boxes, scene.detection_count, extent)
     if settings.is_trail:
         trail.survey(work, grid)
-    _predict(work, time, motion)
+    patience = _predict(work.tracks, scene, settings, time)
+    if len(motion):
+        _follow_camera(work, motion)
+    if looked_at.shape[1]:
+        _spare_unwatched(work, looked_at, patience)
     _weigh(work, grid, embeddings)
     assign(work.starts, work.pairs, (scene.track_count, scene.detection_count), work.columns, work.matches)
     _correct(work, grid)
     _begin(work, grid)
-    if settings.is_trail:
-        trail.widen_picture(scene, extent)
-    else:
+    _extend(scene.extent, extent)
+    if not settings.is_trail:
         _end_duplicates(work, grid)
     if len(embeddings):
         _remember_looks(work, embeddings)
     return _report(work, out, out_start)
+
+
+@brief
+def forecast(
+    tracks: np.ndarray, scenes: np.ndarray, all_settings: np.ndarray, time: float, xyxy: np.ndarray
+) -> None:
+    """Move copies of the tracks and the scene to `time`, as `step` would, and write the boxes to `xyxy`."""
+    scene, settings = scenes[0], all_settings[0]
+    _predict(tracks, scene, settings, time)
+    for index in range(scene.track_count):
+        track = tracks[index]
+        box = box_of(track, settings.filters_aspect)
+        for edge in range(4):
+            xyxy[index, edge] = box[edge]
+            track.velocity[edge] /= 1.0 if settings.is_trail else scene.period  # from frames to seconds
+
+
+@inlined
+def _extend(extent: np.ndarray, box: Box) -> Box:
+    """Grow `extent` to hold the box, and return it."""
+    grown = enclose((extent[0], extent[1], extent[2], extent[3]), box)
+    extent[0], extent[1], extent[2], extent[3] = grown
+    return grown
 
 
 @inlined
@@ -105,25 +135,43 @@ def _advance_clock(scene: Record, time: float) -> float:
 
 
 @inlined
-def _predict(work: Workspace, time: float, motion: np.ndarray) -> None:
-    scene, settings = work.scene[0], work.settings[0]
+def _predict(tracks: np.ndarray, scene: Record, settings: Record, time: float) -> float:
+    """Move the tracks to `time`, and end those that have waited too long. Returns that wait, in seconds."""
     last_step = scene.step
     seconds = _advance_clock(scene, np.nan if settings.counts_updates else time)
     # A track outlives the usual wait for a frame, however long that is, but not an outage.
     patience = settings.lifetime * (scene.period if settings.counts_updates else 1.0)
     patience += 1.5 * max(scene.period, min(seconds, last_step))
     for index in range(scene.track_count):
-        track = work.tracks[index]
+        track = tracks[index]
         track.unseen += seconds
-        track.ended = track.unseen > patience
+        track.coverage, track.ended = WHOLLY, track.unseen - track.unwatched > patience
         if settings.is_trail:
             trail.predict(track, seconds, scene)
         else:
             bytetrack.predict(track, seconds / scene.period, settings)
-    if len(motion):
-        zoom = np.sqrt(motion[0, 0] ** 2 + motion[1, 0] ** 2), np.sqrt(motion[0, 1] ** 2 + motion[1, 1] ** 2)
-        for index in range(scene.track_count):
-            warp(work.tracks[index], motion, zoom)
+    return patience
+
+
+@inlined
+def _follow_camera(work: Workspace, motion: np.ndarray) -> None:
+    zoom = np.sqrt(motion[0, 0] ** 2 + motion[1, 0] ** 2), np.sqrt(motion[0, 1] ** 2 + motion[1, 1] ** 2)
+    for index in range(work.scene[0].track_count):
+        warp(work.tracks[index], motion, zoom)
+
+
+@inlined
+def _spare_unwatched(work: Workspace, regions: np.ndarray, patience: float) -> None:
+    """Mark the tracks outside the regions. Unless one is lost already, this step does not age it."""
+    scene, settings = work.scene[0], work.settings[0]
+    looked = _extend(scene.looked_extent, bounds(regions, len(regions)))
+    picture = enclose(looked, (scene.extent[0], scene.extent[1], scene.extent[2], scene.extent[3]))
+    for index in range(scene.track_count):
+        track = work.tracks[index]
+        track.coverage = coverage(box_of(track, settings.filters_aspect), regions, picture)
+        if track.coverage != WHOLLY and not track.lost:
+            track.unwatched = min(track.unwatched + scene.step, _LONGEST_UNWATCHED)
+            track.ended = track.unseen - track.unwatched > patience
 
 
 @inlined
@@ -134,7 +182,7 @@ def _weigh(work: Workspace, grid: Grid, embeddings: np.ndarray) -> None:
     for index in range(scene.track_count):
         track, first = work.tracks[index], count
         work.starts[index] = first
-        if track.ended:
+        if track.ended or track.coverage == NOT_AT_ALL:
             continue
         expected = box_of(track, settings.filters_aspect)
         area = trail.search_area(track, expected, scene, settings) if settings.is_trail else expected
@@ -185,8 +233,9 @@ def _correct(work: Workspace, grid: Grid) -> None:
         track, column = work.tracks[index], work.matches[index]
         track.column = column
         if column == NONE:
-            track.ended |= not (track.id or (settings.is_trail and trail.survives_miss(track)))
-            track.lost = True
+            if track.coverage == WHOLLY:
+                track.ended |= not (track.id or (settings.is_trail and trail.survives_miss(track)))
+                track.lost = True
             continue
         detection, box = work.found[column], box_at(work.boxes, column)
         round_ = work.pairs[work.columns[column].pair].round
@@ -195,7 +244,8 @@ def _correct(work: Workspace, grid: Grid) -> None:
         else:
             bytetrack.correct(track, box, settings)
             track.label = detection.label
-        track.hits, track.age, track.unseen, track.lost = track.hits + 1, track.age + track.unseen, 0.0, False
+        track.hits, track.age = track.hits + 1, track.age + track.unseen
+        track.unseen, track.unwatched, track.lost = 0.0, 0.0, False
         if not track.id and (not settings.is_trail or trail.is_proven(work, grid, track, round_)):
             _confirm(track, scene)
 
@@ -225,7 +275,7 @@ def _begin(work: Workspace, grid: Grid) -> None:
             continue
         track.id, track.label, track.column, track.hits = 0, detection.label, column, 1
         track.origin[0], track.origin[1] = track.mean[0], track.mean[1]
-        track.age, track.unseen, track.lost, track.ended = 0.0, 0.0, False, False
+        track.age, track.unseen, track.unwatched, track.lost, track.ended = 0.0, 0.0, 0.0, False, False
         for place in range(work.looks.shape[1]):
             work.looks[index, place] = 0
         detection.track = index
@@ -253,7 +303,7 @@ def _remember_looks(work: Workspace, embeddings: np.ndarray) -> None:
     """Each matched track's look moves a little towards its detection's, and stays a unit vector."""
     looks = work.looks
     for index in range(work.scene[0].track_count):
-        if not work.tracks[index].lost:
+        if work.tracks[index].column != NONE:
             row, length = work.found[work.tracks[index].column].row, 0.0
             for place in range(looks.shape[1]):
                 looks[index, place] += _LOOK_RATE * (embeddings[row, place] - looks[index, place])
@@ -272,7 +322,7 @@ def _report(work: Workspace, out: Columns, out_start: int) -> int:
         track = work.tracks[index]
         if track.ended:
             continue
-        if track.id and not track.lost:
+        if track.id and track.column != NONE:
             row, detection = np.uint64(out_start + shown), work.found[np.uint64(track.column)]
             box, found = box_of(track, settings.filters_aspect), box_at(work.boxes, track.column)
             for edge in range(4):

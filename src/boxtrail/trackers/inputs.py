@@ -60,6 +60,17 @@ def as_motion(given: Any) -> np.ndarray:
     return motion
 
 
+def as_regions(given: Any) -> np.ndarray:
+    regions = _numbers(given, "looked_at")
+    if regions.shape[1:] != (4,) and regions.shape != (0,):
+        raise InputError(f"looked_at must be rows of x1, y1, x2, y2, not shape {regions.shape}")
+    regions = regions.reshape(-1, 4)
+    if not (is_ordered := regions[:, :2] <= regions[:, 2:]).all():
+        wrong = regions[~is_ordered.all(axis=1)][0].tolist()
+        raise InputError(f"each row of looked_at must have x1 <= x2 and y1 <= y2, unlike {wrong}")
+    return regions
+
+
 def as_image(given: Any) -> np.ndarray:
     if not isinstance(given, np.ndarray):
         raise InputError(f"image must be a NumPy array, not {type(given).__name__}")

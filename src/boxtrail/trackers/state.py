@@ -24,10 +24,12 @@ TRACK = np.dtype(
         ("hits", np.int64),
         ("age", np.float64),  # seconds from the first match to the last
         ("unseen", np.float64),  # seconds since the last match
+        ("unwatched", np.float64),  # how many of those it spent outside the regions looked at, and not lost
         ("usual_score", np.float64),
         ("evidence", np.float64),  # that it is a real object
         ("column", np.int64),  # of the detection matched in this update, or -1
-        ("lost", np.bool_),  # missed in the last update
+        ("coverage", np.int8),  # how much of it was looked at in this update; see coverage.py
+        ("lost", np.bool_),  # missed when it was last looked at
         ("ended", np.bool_),
     ],
     align=True,
@@ -54,8 +56,10 @@ SCENE = np.dtype(
         ("time", np.float64),  # of the last update, as reckoned
         ("stated_time", np.float64),  # and as given
         ("step", np.float64),  # seconds between the last two updates
+        # The tracker is not told the picture's size, so these two xyxy stand in for it.
+        ("extent", np.float64, (4,)),  # around every earlier detection
+        ("looked_extent", np.float64, (4,)),  # around every region looked at
         # What trail has learnt.
-        ("extent", np.float64, (4,)),  # xyxy around every earlier box, which stands in for the picture
         ("usual_score", np.float64),
         ("strength_per_score", np.float64),
         ("unrest", np.float64, (4,)),  # squared prediction errors, as a share of what the filter expected
@@ -104,5 +108,6 @@ def allocate(scene: np.ndarray, settings: np.ndarray, room: int, look_length: in
 def new_scene(frame_rate: float) -> np.ndarray:
     scene = np.zeros(1, SCENE)
     scene["period"], scene["time"], scene["stated_time"] = 1 / float(frame_rate), np.nan, np.nan
-    scene["extent"], scene["unrest"] = (np.inf, np.inf, -np.inf, -np.inf), 1
+    scene["extent"] = scene["looked_extent"] = np.inf, np.inf, -np.inf, -np.inf
+    scene["unrest"] = 1
     return scene

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from enum import IntEnum
 from functools import cache
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import Any, NamedTuple, SupportsFloat
 
 import numba
 import numpy as np
@@ -14,7 +15,7 @@ from boxtrail.boxes import Detections, Tracks
 from boxtrail.errors import InputError
 from boxtrail.limits import MAX_BOXES_IN_FRAME
 from boxtrail.trackers import camera_motion, core
-from boxtrail.trackers.inputs import as_embeddings, as_image, as_motion, as_rows, as_seconds
+from boxtrail.trackers.inputs import as_embeddings, as_image, as_motion, as_regions, as_rows, as_seconds
 from boxtrail.trackers.settings import Settings, load_settings
 from boxtrail.trackers.state import allocate, new_scene
 
@@ -23,6 +24,22 @@ _NOTHING = np.empty((0, 0))
 _NO_COLUMNS = np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64)
 _NO_EMBEDDINGS = np.empty((0, 0), np.float32)
 _BLOCK_ROWS = 2048  # results are slices of a block that is written once, which is cheaper than new arrays
+
+
+class TrackState(IntEnum):
+    TENTATIVE = 0  # not confirmed yet, so it has no id
+    TRACKED = 1  # matched when it was last looked at
+    LOST = 2  # missed when it was last looked at
+
+
+class Forecast(NamedTuple):
+    """Where a tracker expects each of its living tracks to be."""
+
+    xyxy: np.ndarray  # (n, 4) float32, pixels
+    velocities: np.ndarray  # (n, 2) float32, of the centre in pixels a second, without the camera's motion
+    ids: np.ndarray  # (n,) int64, 0 for a tentative track
+    states: np.ndarray  # (n,) int64, values of `TrackState`
+    seconds_unseen: np.ndarray  # (n,) float64, from the last match to the time of the forecast
 
 
 class Tracker:
@@ -51,13 +68,16 @@ class Tracker:
         image: np.ndarray | None = None,
         motion: np.ndarray | None = None,
         embeddings: np.ndarray | None = None,
+        looked_at: np.ndarray | None = None,
     ) -> Tracks:
         """Call once for every frame, also when nothing was detected.
 
         `detections` is a `Detections` (Boxtrail's or supervision's), Ultralytics' `Boxes`, or rows of
         x1, y1, x2, y2, score[, class]. `time` is in seconds. `motion` is the 2x3 affine from the previous
         frame to this one; without it, it is estimated from `image` (BGR), if that is given.
-        `embeddings` has one row of appearance for each detection.
+        `embeddings` has one row of appearance for each detection. `looked_at` has a row of x1, y1, x2, y2
+        for each region that the detector saw, if it did not see the whole frame. A track outside those
+        regions is not reported, and does not count as missed.
         """
         # The kernel is called unchecked, so every type and shape is settled here. The usual ones come first.
         rows, columns = _NOTHING, _NO_COLUMNS
@@ -74,6 +94,7 @@ class Tracker:
                 f"{count:,} detections are more than {MAX_BOXES_IN_FRAME:,}, the limit for a frame"
             )
         seconds = math.nan if time is None else as_seconds(time)
+        regions = _NOTHING if looked_at is None else as_regions(looked_at)
         looks = _NO_EMBEDDINGS if embeddings is None else self._admit(as_embeddings(embeddings, count))
         if not self.compensates_motion:
             motion = None
@@ -88,7 +109,7 @@ class Tracker:
         if start + count > len(block[1]):
             start, block = 0, _new_block(max(_BLOCK_ROWS, count))
         step = _compiled_step()
-        while (shown := step(self._work, rows, columns, seconds, motion, looks, block, start)) < 0:
+        while (shown := step(self._work, rows, columns, seconds, motion, looks, regions, block, start)) < 0:
             if shown == core.BAD_MOTION:
                 raise InputError(f"motion must be finite and invertible, not {motion.tolist()}")
             self._resize(2 * len(self._work.tracks), self._work.looks.shape[1])
@@ -96,6 +117,23 @@ class Tracker:
         part = slice(start, start + shown)
         xyxy, ids, scores, classes, indices, origins = block
         return Tracks(xyxy[part], ids[part], scores[part], classes[part], indices[part], origins[part])
+
+    def predict(self, time: float | None = None) -> Forecast:
+        """Where `update` would expect every track at this time, if the camera is still. It changes nothing.
+
+        Without a time, it looks one frame ahead. A track that would have ended by then is left out.
+        """
+        scene = self._work.scene.copy()
+        tracks = self._work.tracks[: scene["track_count"][0]].copy()
+        xyxy = np.empty((len(tracks), 4), _FLOAT32)
+        core.forecast(
+            tracks, scene, self._work.settings, math.nan if time is None else as_seconds(time), xyxy
+        )
+        living = ~tracks["ended"]
+        ids, velocities = tracks["id"][living], tracks["velocity"][living, :2].astype(_FLOAT32)
+        states = np.where(tracks["lost"][living], TrackState.LOST, TrackState.TRACKED)
+        states[ids == 0] = TrackState.TENTATIVE
+        return Forecast(xyxy[living], velocities, ids, states, tracks["unseen"][living])
 
     def _watch(self, image: Any, xyxy: np.ndarray, motion: np.ndarray | None) -> np.ndarray | None:
         """The given motion, or else an estimate if this update and the last both came with an image."""
@@ -147,5 +185,5 @@ def _compiled_step() -> Callable[..., int]:
     matrix = numba.float64[:, :]
     columns = numba.types.Tuple((numba.float32[:, :], numba.float32[:], numba.int64[:]))
     embeddings, block = numba.float32[:, ::1], numba.typeof(_new_block(2))
-    signature = work, matrix, columns, numba.float64, matrix, embeddings, block, numba.int64
+    signature = work, matrix, columns, numba.float64, matrix, embeddings, matrix, block, numba.int64
     return core.step.compile(signature)  # type: ignore[attr-defined]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxtrail.boxes import Box, box_at, iou
+from boxtrail.boxes import Box, box_at, iou, widen
 from boxtrail.jit import inlined
 from boxtrail.trackers import kalman
 from boxtrail.trackers.assignment import NONE
@@ -51,12 +51,6 @@ def _variances(deviations: Four, width: float, height: float) -> Four:
 def _noise(width: float, height: float, detection: Record) -> Four:
     doubt = 1 + _WEAK_NOISE * max(0.0, 1 - detection.strength)
     return _variances(_MEASURED, doubt * width, doubt * height)
-
-
-@inlined
-def _widen(box: Box, share: float) -> Box:
-    across, down = share * (box[2] - box[0]), share * (box[3] - box[1])
-    return box[0] - across, box[1] - down, box[2] + across, box[3] + down
 
 
 @inlined
@@ -118,13 +112,6 @@ def predict(track: Record, seconds: float, scene: Record) -> None:
 
 
 @inlined
-def widen_picture(scene: Record, extent: Box) -> None:
-    for axis in range(2):
-        scene.extent[axis] = min(scene.extent[axis], extent[axis])
-        scene.extent[axis + 2] = max(scene.extent[axis + 2], extent[axis + 2])
-
-
-@inlined
 def _is_newcomer(track: Record, expected: Box, box: Box, scene: Record, settings: Record) -> bool:
     """Whether a lost track has crossed the picture's edge, and the box is too far behind to be it.
 
@@ -147,14 +134,15 @@ def _is_newcomer(track: Record, expected: Box, box: Box, scene: Record, settings
 @inlined
 def _reach(track: Record, scene: Record, settings: Record) -> float:
     """How many box sizes a track may leap. A new one does not know its velocity."""
-    frames = min(max(scene.step / scene.period, 1.0), _LEAP_MOST_FRAMES)
+    seconds = scene.step if track.lost else track.unseen
+    frames = min(max(seconds / scene.period, 1.0), _LEAP_MOST_FRAMES)
     return settings.leap * (frames if track.hits == 1 else _TURN_REACH)
 
 
 @inlined
 def search_area(track: Record, expected: Box, scene: Record, settings: Record) -> Box:
     share = max(settings.margin, _reach(track, scene, settings) - 1) if track.hits == 1 else settings.margin
-    return _widen(expected, share)
+    return widen(expected, share)
 
 
 @inlined
@@ -174,7 +162,7 @@ def weigh(
     """
     level = min(expected[3], box[3]) - max(expected[1], box[1])
     level /= max(expected[3], box[3]) - min(expected[1], box[1])  # boxes at one distance share top and bottom
-    overlap = iou(_widen(expected, settings.margin), _widen(box, settings.margin))
+    overlap = iou(widen(expected, settings.margin), widen(box, settings.margin))
     gain = _BASE_GAIN + overlap * (1 - settings.level_weight * (1 - max(0.0, level)))
     gain -= settings.weakness_cost * (1 - detection.strength)
     gain -= settings.score_change_cost * abs(detection.strength - _strength(track.usual_score, scene))
