@@ -1,11 +1,19 @@
-"""Boxes as parallel arrays, and the one IoU."""
+"""Detections and tracks as parallel arrays, and the box geometry that kernels share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from boxtrail.jit import inlined, kernel
+
+Extras = dict[str, np.ndarray]  # more arrays by name, such as keypoints, each with one row for each box
+_NO_ORIGIN = np.full((1, 2), np.nan, np.float32)
+
+
+def take_rows(extras: Extras | None, rows: np.ndarray | slice) -> Extras | None:
+    return {name: values[rows] for name, values in extras.items()} if extras else None
 
 
 @dataclass(slots=True, eq=False)
@@ -15,6 +23,7 @@ class Detections:
     xyxy: np.ndarray  # (n, 4) float32, pixels
     scores: np.ndarray  # (n,) float32
     classes: np.ndarray  # (n,) int64
+    extras: Extras | None = None
 
     @classmethod
     def empty(cls) -> Self:
@@ -24,7 +33,9 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.xyxy[rows], self.scores[rows], self.classes[rows])
+        return type(self)(
+            self.xyxy[rows], self.scores[rows], self.classes[rows], take_rows(self.extras, rows)
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -36,13 +47,32 @@ class Tracks:
     scores: np.ndarray  # (n,) float32
     classes: np.ndarray  # (n,) int64
     detection_indices: np.ndarray  # (n,) int64, each track's row in this frame's detections
-    # (n, 2) float32. In a track's first report, its centre when it was first detected, if earlier; else NaN.
+    # (n, 2) float32. When a track is first reported, its centre in the earlier frame where it was first
+    # detected. NaN otherwise.
     origins: np.ndarray | None = None
+    extras: Extras | None = None  # from each track's detection, or from its last one if it is carried
 
     @classmethod
     def empty(cls) -> Self:
         none, numbers = Detections.empty(), np.empty(0, np.int64)
         return cls(none.xyxy, numbers, none.scores, none.classes, numbers)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all parts, in order. The parts that have rows must have the same extras."""
+        origins = [
+            _NO_ORIGIN.repeat(len(part.ids), 0) if part.origins is None else part.origins for part in parts
+        ]
+        extras = [part.extras for part in parts if part.extras and len(part)]
+        return cls(
+            np.concatenate([part.xyxy for part in parts]),
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.classes for part in parts]),
+            np.concatenate([part.detection_indices for part in parts]),
+            np.concatenate(origins),
+            {name: np.concatenate([each[name] for each in extras]) for name in extras[0]} if extras else None,
+        )
 
     @property
     def carried(self) -> np.ndarray:
@@ -60,6 +90,7 @@ class Tracks:
             self.classes[rows],
             self.detection_indices[rows],
             None if self.origins is None else self.origins[rows],
+            take_rows(self.extras, rows),
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from boxtrail.boxes import Tracks
 
-_VELOCITY_RATE = 0.5
+_VELOCITY_RATE = 0.5  # the weight of the newest step in a track's running mean of velocity
 
 Item = TypeVar("Item")
 
@@ -47,6 +47,7 @@ class Carrier(Generic[Item]):
         return [(item, self._carried(time)) for item, time in held]
 
     def _carried(self, time: float) -> Tracks:
-        last = self._tracks
-        xyxy = last.xyxy + self._velocities * np.float32(time - self._time)
-        return Tracks(xyxy, last.ids.copy(), last.scores.copy(), last.classes.copy(), np.full(len(last), -1))
+        tracks = self._tracks[np.arange(len(self._tracks))]  # a copy
+        tracks.xyxy += self._velocities * np.float32(time - self._time)
+        tracks.detection_indices[:], tracks.origins = -1, None
+        return tracks

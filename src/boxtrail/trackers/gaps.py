@@ -20,31 +20,21 @@ class _Frame(Generic[Item]):
     item: Item
     time: float
     tracks: Tracks
-    rows: dict[int, int]  # by id
-    filled: list[tuple[np.ndarray, int, float, int]] = field(default_factory=list)
+    rows: dict[int, int]  # each id's row in `tracks`
+    filled: list[Tracks] = field(default_factory=list)
 
     def finish(self) -> tuple[Item, Tracks]:
         if not self.filled:
             return self.item, self.tracks
-        seen = self.tracks
-        xyxy, ids, scores, classes = zip(*self.filled, strict=True)
-        no_origins = np.full((len(ids), 2), np.nan, np.float32)
-        merged = Tracks(
-            np.concatenate([seen.xyxy, xyxy], dtype=np.float32),
-            np.concatenate([seen.ids, ids]),
-            np.concatenate([seen.scores, scores], dtype=np.float32),
-            np.concatenate([seen.classes, classes]),
-            np.concatenate([seen.detection_indices, np.full(len(ids), -1)]),
-            None if seen.origins is None else np.concatenate([seen.origins, no_origins]),
-        )
+        merged = Tracks.concatenate([self.tracks, *self.filled])
         return self.item, merged[np.argsort(merged.ids)]
 
 
 class GapFiller(Generic[Item]):
     """Takes every frame's tracks in order, and gives them back once no gap can reach them.
 
-    An item is anything that should travel with its frame. A filled row has detection index -1, and the
-    lower of the scores at the gap's ends.
+    An item is anything that should travel with its frame. A filled row has detection index -1, the
+    lower of the scores at the gap's ends, and the class and extras from before the gap.
     """
 
     def __init__(self) -> None:
@@ -73,7 +63,7 @@ class GapFiller(Generic[Item]):
 
 
 def _interpolate(identity: int, frames: list[_Frame]) -> None:
-    """The track is in the first and last of `frames` only."""
+    """Fill in a track that is in the first and last of `frames`, and in none between them."""
     times = [frame.time for frame in frames]
     if not all(earlier < later for earlier, later in pairwise(times)):
         times = list(range(len(frames)))
@@ -81,6 +71,8 @@ def _interpolate(identity: int, frames: list[_Frame]) -> None:
     start, end = frames[0].rows[identity], frames[-1].rows[identity]
     shares = (np.array(times[1:-1]) - times[0]) / (times[-1] - times[0])
     boxes = before.xyxy[start] + shares[:, None] * (after.xyxy[end] - before.xyxy[start])
-    score = min(before.scores[start], after.scores[end])
-    for frame, box in zip(frames[1:-1], boxes, strict=True):
-        frame.filled.append((box, identity, score, before.classes[start]))
+    gap = before[np.array([start] * len(boxes))]
+    gap.xyxy[:], gap.scores[:] = boxes, min(before.scores[start], after.scores[end])
+    gap.detection_indices[:], gap.origins = -1, None
+    for row, frame in enumerate(frames[1:-1]):
+        frame.filled.append(gap[row : row + 1])

@@ -1,10 +1,11 @@
-"""Whatever a caller hands to `Tracker.update`, as the arrays that the core reads."""
+"""Checks the arguments of `Tracker.update`, and converts them to the arrays that the kernel reads."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from boxtrail.boxes import Extras
 from boxtrail.errors import InputError
 
 
@@ -41,6 +42,15 @@ def _column(given: Any, names: tuple[str, ...], count: int, default: int) -> np.
                 raise InputError(f"{count} boxes came with {name} of shape {column.shape}")
             return column
     return default
+
+
+def as_extras(given: Any, count: int) -> Extras:
+    if not isinstance(given, dict):
+        raise InputError(f"extras must be a dict of arrays, not {type(given).__name__}")
+    for name, values in given.items():
+        if tuple(getattr(values, "shape", ()))[:1] != (count,):
+            raise InputError(f"extras[{name!r}] must be an array with one row for each of {count} detections")
+    return given
 
 
 def as_seconds(given: Any) -> float:

@@ -11,15 +11,24 @@ import numba
 import numpy as np
 
 from boxtrail import defaults
-from boxtrail.boxes import Detections, Tracks
+from boxtrail.boxes import Detections, Tracks, take_rows
 from boxtrail.errors import InputError
 from boxtrail.limits import MAX_BOXES_IN_FRAME
 from boxtrail.trackers import camera_motion, core
-from boxtrail.trackers.inputs import as_embeddings, as_image, as_motion, as_regions, as_rows, as_seconds
+from boxtrail.trackers.inputs import (
+    as_embeddings,
+    as_extras,
+    as_image,
+    as_motion,
+    as_regions,
+    as_rows,
+    as_seconds,
+)
 from boxtrail.trackers.settings import Settings, load_settings
 from boxtrail.trackers.state import allocate, new_scene
 
 _FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_FLOATS = {_FLOAT32, _FLOAT64}
 _NOTHING = np.empty((0, 0))
 _NO_COLUMNS = np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64)
 _NO_EMBEDDINGS = np.empty((0, 0), np.float32)
@@ -80,19 +89,25 @@ class Tracker:
         regions is not reported, and does not count as missed.
         """
         # The kernel is called unchecked, so every type and shape is settled here. The usual ones come first.
-        rows, columns = _NOTHING, _NO_COLUMNS
+        rows, columns, extras = _NOTHING, _NO_COLUMNS, None
         if type(detections) is Detections and _is_plain(detections):
             columns = detections.xyxy, detections.scores, detections.classes
-            count = len(columns[0])
+            count, extras = len(columns[0]), detections.extras
+        elif (
+            type(detections) is np.ndarray
+            and detections.shape[1:] in ((6,), (5,))
+            and detections.dtype in _FLOATS
+        ):
+            rows, count = np.asarray(detections, _FLOAT64), len(detections)
         else:
-            is_table = type(detections) is np.ndarray and detections.shape[1:] in ((6,), (5,))
-            is_plain = is_table and (detections.dtype is _FLOAT32 or detections.dtype is _FLOAT64)
-            rows = np.asarray(detections, _FLOAT64) if is_plain else as_rows(detections)
-            count = len(rows)
+            rows = as_rows(detections)
+            count, extras = len(rows), detections.extras if isinstance(detections, Detections) else None
         if count > MAX_BOXES_IN_FRAME:
             raise InputError(
                 f"{count:,} detections are more than {MAX_BOXES_IN_FRAME:,}, the limit for a frame"
             )
+        if extras is not None:
+            extras = as_extras(extras, count)
         seconds = math.nan if time is None else as_seconds(time)
         regions = _NOTHING if looked_at is None else as_regions(looked_at)
         looks = _NO_EMBEDDINGS if embeddings is None else self._admit(as_embeddings(embeddings, count))
@@ -116,23 +131,27 @@ class Tracker:
         self._block, self._block_used = block, start + shown
         part = slice(start, start + shown)
         xyxy, ids, scores, classes, indices, origins = block
-        return Tracks(xyxy[part], ids[part], scores[part], classes[part], indices[part], origins[part])
+        if extras is not None:
+            extras = take_rows(extras, indices[part])
+        return Tracks(
+            xyxy[part], ids[part], scores[part], classes[part], indices[part], origins[part], extras
+        )
 
     def predict(self, time: float | None = None) -> Forecast:
         """Where `update` would expect every track at this time, if the camera is still. It changes nothing.
 
         Without a time, it looks one frame ahead. A track that would have ended by then is left out.
         """
-        scene = self._work.scene.copy()
-        tracks = self._work.tracks[: scene["track_count"][0]].copy()
+        scene = self._work.scene.take([0])  # `take` copies records faster than `copy` does
+        tracks = self._work.tracks.take(np.arange(scene["track_count"][0]))
         xyxy = np.empty((len(tracks), 4), _FLOAT32)
         core.forecast(
             tracks, scene, self._work.settings, math.nan if time is None else as_seconds(time), xyxy
         )
         living = ~tracks["ended"]
         ids, velocities = tracks["id"][living], tracks["velocity"][living, :2].astype(_FLOAT32)
-        states = np.where(tracks["lost"][living], TrackState.LOST, TrackState.TRACKED)
-        states[ids == 0] = TrackState.TENTATIVE
+        states = np.where(tracks["lost"][living], TrackState.LOST.value, TrackState.TRACKED.value)
+        states[ids == 0] = TrackState.TENTATIVE.value
         return Forecast(xyxy[living], velocities, ids, states, tracks["unseen"][living])
 
     def _watch(self, image: Any, xyxy: np.ndarray, motion: np.ndarray | None) -> np.ndarray | None:
