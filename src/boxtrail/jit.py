@@ -29,16 +29,16 @@ def summing(function: Function) -> Function:
 
 
 def brief(function: Function) -> Function:
-    """A kernel that lasts microseconds. It keeps the GIL, and neither it nor its helpers can allocate.
+    """For a kernel that takes microseconds. It keeps the GIL, and neither it nor its helpers can allocate.
 
-    Without Numba's reference counts, an array argument costs a tenth as much to pass.
+    It is compiled without Numba's reference counts, so an array argument costs a tenth as much to pass.
     """
     return _compile(function, _nrt=False)
 
 
 def _compile(function: Any, **flags: Any) -> Any:
-    # Numba's cache misses a change to a callee in another file. It is keyed by name, so the name
-    # carries a checksum of this file and, through their names, of the kernels that the file imports.
+    # Numba's cache misses a change to a callee in another file. The cache is keyed by the function's name,
+    # so the name gets a checksum of its file and of the (checksummed) names of the kernels that it imports.
     imported = list(function.__globals__.values())
     for value in function.__globals__.values():
         if isinstance(value, ModuleType) and value.__name__.startswith("boxtrail."):

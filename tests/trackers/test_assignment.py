@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from boxtrail.boxes import iou_matrix
 from boxtrail.trackers.assignment import COLUMN, PAIR, assign
-from boxtrail.trackers.overlaps import allocate_sets, bounds, find_near, index_boxes
+from boxtrail.trackers.overlaps import allocate_bit_sets, bounds, find_near, index_boxes
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -62,7 +62,7 @@ def random_boxes(random, count, spread):
 
 
 def times_listed(queries, boxes):
-    sets, near = allocate_sets(len(boxes)), np.empty(len(boxes), np.int64)
+    sets, near = allocate_bit_sets(len(boxes)), np.empty(len(boxes), np.int64)
     grid = index_boxes(sets, boxes, len(boxes), bounds(boxes, len(boxes)))
     listed = np.zeros((len(queries), len(boxes)), int)
     for row, query in enumerate(queries):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxtrail import Tracker
-from boxtrail.trackers.camera_motion import _survey, estimate, prepare
+from boxtrail.trackers.camera_motion import _background_tiles, estimate, prepare
 
 NO_BOXES = np.empty((0, 4), np.float32)
 SIZE = (640, 360)
@@ -130,7 +130,7 @@ def test_survey_equals_its_twin(seed, width, height, shift):
                 points.append([left + 7.5, top + 7.5])
                 is_alike = np.square(change).sum() < np.square(gradients).sum() / 2
                 still_count += is_alike and np.linalg.norm(np.linalg.lstsq(gradients, change)[0]) < 0.08
-    found, found_still = _survey(before, after, np.empty((0, 4)), np.empty((0, 4)))
+    found, found_still = _background_tiles(before, after, np.empty((0, 4)), np.empty((0, 4)))
     assert (found.tolist(), found_still.sum()) == (points, still_count)
 
 

@@ -287,7 +287,7 @@ def test_given_motion_carries_tracks_along(name, expected):
 @pytest.mark.parametrize("name", ["trail", "botsort"])
 def test_appearance_tells_apart_two_who_changed_places(name):
     pair = np.array([[100, 0, 200, 200, 0.7], [150, 0, 218, 200, 0.7]])
-    looks = np.array([[3.0, 0, 0], [0, 0.2, 0]])
+    embeddings = np.array([[3.0, 0, 0], [0, 0.2, 0]])
 
     def rows_after_swap(first, then):
         tracker = Tracker(name)
@@ -297,6 +297,6 @@ def test_appearance_tells_apart_two_who_changed_places(name):
         tracks = tracker.update([[122, 0, 222, 200, 0.7], [128, 0, 228, 200, 0.7]], embeddings=then)
         return tracks.detection_indices.tolist()
 
-    assert rows_after_swap(looks, looks) == [0, 1]
-    assert rows_after_swap(looks, looks[::-1]) == [1, 0]
-    assert rows_after_swap(looks, np.full((2, 3), np.nan)) == rows_after_swap(looks, None) == [0, 1]
+    assert rows_after_swap(embeddings, embeddings) == [0, 1]
+    assert rows_after_swap(embeddings, embeddings[::-1]) == [1, 0]
+    assert rows_after_swap(embeddings, np.full((2, 3), np.nan)) == rows_after_swap(embeddings, None) == [0, 1]

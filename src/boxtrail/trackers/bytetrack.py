@@ -8,7 +8,7 @@ import numpy as np
 from boxtrail.boxes import Box, iou
 from boxtrail.jit import inlined
 from boxtrail.trackers import kalman
-from boxtrail.trackers.kalman import Four, box_of, measure
+from boxtrail.trackers.kalman import PerAxis, box_of, measure
 from boxtrail.trackers.state import Record
 
 _STRONG, _WEAK, _TENTATIVE = range(3)  # the rounds of matching
@@ -20,7 +20,7 @@ _ASPECT, _ASPECT_VELOCITY, _ASPECT_MEASURED = 1e-2, 1e-5, 1e-1
 
 
 @inlined
-def _variances(width: float, height: float, settings: Record, share: float, of_aspect: float) -> Four:
+def _variances(width: float, height: float, settings: Record, share: float, of_aspect: float) -> PerAxis:
     down = (share * height) ** 2
     across = down if settings.filters_aspect else (share * width) ** 2
     return across, down, of_aspect**2 if settings.filters_aspect else across, down
@@ -36,7 +36,7 @@ def start(track: Record, box: Box, settings: Record) -> None:
 
 @inlined
 def predict(track: Record, frames: float, settings: Record) -> None:
-    if track.lost:  # or it would shrink to nothing
+    if track.lost:  # a lost box keeps its size, or it could shrink to nothing
         track.velocity[3] = 0.0
         if not settings.filters_aspect:
             track.velocity[2] = 0.0
@@ -52,16 +52,16 @@ def correct(track: Record, box: Box, settings: Record) -> None:
 
 
 @inlined
-def weigh(
-    track: Record, expected: Box, detection: Record, box: Box, likeness: float, settings: Record
+def match_gain(
+    track: Record, expected: Box, detection: Record, box: Box, appearance: float, settings: Record
 ) -> tuple[int, float]:
-    """The round in which a pair competes, and its gain. `likeness` is of their embeddings, or NaN."""
+    """The round in which a pair competes, and its gain. `appearance` is as in trail.py."""
     overlap = iou(expected, box)
     if detection.score < np.float32(settings.high_score):
         return _WEAK, overlap - _WEAK_MIN_IOU if track.id and not track.lost else 0.0
     similarity = overlap * detection.score if settings.fuses_score else overlap
-    if likeness >= settings.min_likeness and overlap > settings.likeness_iou:
-        similarity = max(similarity, likeness)
+    if appearance >= settings.min_likeness and overlap > settings.likeness_iou:
+        similarity = max(similarity, appearance)
     if track.id:
         return _STRONG, similarity - settings.min_similarity
     return _TENTATIVE, similarity - _TENTATIVE_MIN_SIMILARITY

@@ -12,18 +12,21 @@ from boxtrail.jit import inlined, kernel
 
 _LONG_SIDE = 256  # larger pictures are shrunk to this; the lengths below are in its pixels
 _TILE = 16
-_LEAST_TEXTURE = 4.0  # squared grey levels per pixel, in a tile's weakest direction
-_STILL_SHIFT = 0.08
-_STILL_SHARE = 0.25  # so much of a picture stands still only if the camera does
-_MOST_POINTS, _FEWEST_POINTS = 36, 12
+_MIN_TEXTURE = 4.0  # squared grey levels per pixel, in a tile's weakest direction
+_STILL_SHIFT = 0.08  # a tile that moves less than this stands still
+_STILL_SHARE = 0.25  # if this share of the tiles stands still, so does the camera
+_MAX_POINTS, _MIN_POINTS = 36, 12
 _AGREEING_SHARE, _AGREEING_DISTANCE = 0.4, 0.7
-_LEAST_AREA, _LEAST_WIDTH = 0.25, 0.55  # of the picture's: a smaller patch that moves is an object
-_VETO_SHARE, _FEWEST_TO_VETO = 0.06, 6  # of still tiles; a timestamp or a logo covers fewer
-_MOST_ZOOM = 1.25
+_MIN_AREA, _MIN_WIDTH = 0.25, 0.55  # of the picture's: a smaller patch that moves is an object
+# A motion is rejected if it would move this many still tiles. A timestamp or a logo covers fewer.
+_VETO_SHARE, _MIN_TO_VETO = 0.06, 6
+_MAX_ZOOM = 1.25
 _FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 
 
 class View(NamedTuple):
+    """A small grey copy of a frame, and the boxes in it that are not background."""
+
     grey: np.ndarray
     boxes: np.ndarray  # xyxy, in pixels of `grey`
     scale: tuple[float, float]  # frame pixels per pixel of `grey`, across and down
@@ -44,13 +47,13 @@ def estimate(previous: View, current: View) -> np.ndarray | None:
     """The 2x3 affine from one full frame to the next. None if the camera is still, or it cannot be told."""
     if previous.grey.shape != current.grey.shape or previous.scale != current.scale:
         return None
-    points, is_still = _survey(previous.grey, current.grey, previous.boxes, current.boxes)
+    points, is_still = _background_tiles(previous.grey, current.grey, previous.boxes, current.boxes)
     still = points[is_still]
-    if len(points) < _FEWEST_POINTS or len(still) >= _STILL_SHARE * len(points):
+    if len(points) < _MIN_POINTS or len(still) >= _STILL_SHARE * len(points):
         return None
-    count = min(len(points), _MOST_POINTS)
+    count = min(len(points), _MAX_POINTS)
     motion = _fit(previous.grey, current.grey, points[np.arange(count) * len(points) // count])
-    if motion is None or _count_moved(still, motion) >= max(_FEWEST_TO_VETO, _VETO_SHARE * len(points)):
+    if motion is None or _count_moved(still, motion) >= max(_MIN_TO_VETO, _VETO_SHARE * len(points)):
         return None
     # OpenCV counts from the centre of the first pixel, and boxes from its corner.
     motion[:, 2] += 0.5 - 0.5 * (motion[:, 0] + motion[:, 1])
@@ -60,7 +63,7 @@ def estimate(previous: View, current: View) -> np.ndarray | None:
 
 def _fit(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> np.ndarray | None:
     """The shift, turn and zoom that most points, spread over the picture, agree on."""
-    needed = max(_FEWEST_POINTS, _AGREEING_SHARE * len(points))
+    needed = max(_MIN_POINTS, _AGREEING_SHARE * len(points))
     moved, status, _ = cv2.calcOpticalFlowPyrLK(
         before, after, points, points.copy(), winSize=(_TILE, _TILE), maxLevel=3, criteria=_FLOW_STOP
     )
@@ -74,11 +77,11 @@ def _fit(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> np.ndarra
     if motion is None:
         return None
     agreeing = points[agrees.ravel() > 0]
-    if len(agreeing) < needed or np.ptp(agreeing[:, 0]) < _LEAST_WIDTH * before.shape[1]:
+    if len(agreeing) < needed or np.ptp(agreeing[:, 0]) < _MIN_WIDTH * before.shape[1]:
         return None
-    if cv2.contourArea(cv2.convexHull(agreeing)) < _LEAST_AREA * before.size:
+    if cv2.contourArea(cv2.convexHull(agreeing)) < _MIN_AREA * before.size:
         return None
-    return motion if 1 / _MOST_ZOOM < motion[0, 0] < _MOST_ZOOM else None
+    return motion if 1 / _MAX_ZOOM < motion[0, 0] < _MAX_ZOOM else None
 
 
 def _count_moved(points: np.ndarray, motion: np.ndarray) -> int:
@@ -87,7 +90,7 @@ def _count_moved(points: np.ndarray, motion: np.ndarray) -> int:
 
 
 @kernel
-def _survey(
+def _background_tiles(
     before: np.ndarray, after: np.ndarray, boxes_before: np.ndarray, boxes_after: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The centres of the background tiles that have texture, and whether each stands still."""
@@ -145,4 +148,4 @@ def _compare_tile(before: np.ndarray, after: np.ndarray, left: int, top: int) ->
         2 * np.sqrt((yy * push_x - xy * push_y) ** 2 + (xx * push_y - xy * push_x) ** 2) / (xx * yy - xy * xy)
     )
     is_alike = tt - sum_t * brightening < (xx + yy) / 8
-    return weakest > 4 * pixels * _LEAST_TEXTURE, bool(is_alike and shift < _STILL_SHIFT)
+    return weakest > 4 * pixels * _MIN_TEXTURE, bool(is_alike and shift < _STILL_SHIFT)

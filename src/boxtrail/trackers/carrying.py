@@ -14,9 +14,9 @@ Item = TypeVar("Item")
 class Carrier(Generic[Item]):
     """Takes every frame in order, and gives each back with its tracks. Carried rows have detection index -1.
 
-    With `waits`, skipped frames are held until the next detected one, and a box moves straight to where it
-    is found then. Otherwise, or if it is not found, it keeps its velocity in the picture, which includes the
-    camera's. An item is anything that should travel with its frame.
+    With `waits`, skipped frames are held until the next detected one, and boxes are interpolated between the
+    two. Without it, or if a track is missing from that frame, its box keeps its velocity in the picture,
+    camera motion included. An item is anything that should travel with its frame.
     """
 
     def __init__(self, waits: bool) -> None:

@@ -8,60 +8,61 @@ from boxtrail.trackers import bytetrack, trail
 from boxtrail.trackers.assignment import NONE, assign
 from boxtrail.trackers.coverage import NOT_AT_ALL, WHOLLY, coverage
 from boxtrail.trackers.kalman import box_of, warp
-from boxtrail.trackers.overlaps import Grid, bounds, find_near, index_boxes
+from boxtrail.trackers.overlaps import BinLayout, bounds, find_near, index_boxes
 from boxtrail.trackers.state import PAIRS_PER_TRACK, Record, Workspace
 
-NO_ROOM, BAD_MOTION = -1, -2
+FULL, BAD_MOTION = -1, -2
 # These keep the filter's squares and cubes within the range of a float.
-_SMALLEST, _FARTHEST = 1e-9, 1e9  # pixels
-_SHORTEST, _LONGEST = 1e-6, 1e6  # seconds
-_LOOK_RATE = 0.1
-_LONGEST_UNWATCHED = 10.0  # seconds that a track can wait to be looked at, on top of its lifetime
+_MIN_SIZE, _MAX_COORDINATE = 1e-9, 1e9  # pixels
+_MIN_STEP, _MAX_STEP = 1e-6, 1e6  # seconds
+_EMBEDDING_RATE = 0.1  # the weight of the newest embedding in a track's running mean
+_MAX_UNWATCHED = 10.0  # seconds that a track can wait to be looked at, on top of its lifetime
 
-Columns = tuple[np.ndarray, ...]
+Arrays = tuple[np.ndarray, ...]
 
 
 @brief
 def step(
     work: Workspace,
     rows: np.ndarray,
-    detections: Columns,
+    columns: Arrays,
     time: float,
     motion: np.ndarray,
     embeddings: np.ndarray,
     looked_at: np.ndarray,
-    out: Columns,
+    out: Arrays,
     out_start: int,
 ) -> int:
-    """Write the tracks to the columns `out`, and return their number; or refuse, having changed nothing.
+    """Write the tracks to `out` and return their number, or return FULL or BAD_MOTION and change nothing.
 
-    The detections are either `rows` or the columns xyxy, scores and classes. What is absent is empty, or NaN.
-    `looked_at` has shape (0, 0) if the whole frame was looked at, and (0, 4) if none of it was.
+    The detections come either as `rows` or as `columns`: xyxy, scores and classes. An argument that the
+    caller did not give is an empty array, or NaN. So `looked_at` has shape (0, 0) if the whole frame was
+    looked at, and (0, 4) if none of it was.
     """
     scene, settings = work.scene[0], work.settings[0]
-    if scene.track_count + len(rows) + len(detections[0]) > len(work.tracks):
-        return NO_ROOM
-    if len(motion) and not _is_sound(motion):
+    if scene.track_count + len(rows) + len(columns[0]) > len(work.tracks):
+        return FULL
+    if len(motion) and not _is_valid_motion(motion):
         return BAD_MOTION
-    _read(work, rows, detections)
+    _read_detections(work, rows, columns)
     extent = bounds(work.boxes, scene.detection_count)
-    grid = index_boxes(work.sets, work.boxes, scene.detection_count, extent)
+    layout = index_boxes(work.bit_sets, work.boxes, scene.detection_count, extent)
     if settings.is_trail:
-        trail.survey(work, grid)
-    patience = _predict(work.tracks, scene, settings, time)
+        trail.rate_detections(work, layout)
+    longest_wait = _predict(work.tracks, scene, settings, time)
     if len(motion):
         _follow_camera(work, motion)
     if looked_at.shape[1]:
-        _spare_unwatched(work, looked_at, patience)
-    _weigh(work, grid, embeddings)
+        _spare_unwatched(work, looked_at, longest_wait)
+    _list_pairs(work, layout, embeddings)
     assign(work.starts, work.pairs, (scene.track_count, scene.detection_count), work.columns, work.matches)
-    _correct(work, grid)
-    _begin(work, grid)
+    _correct(work, layout)
+    _start_tracks(work, layout)
     _extend(scene.extent, extent)
     if not settings.is_trail:
-        _end_duplicates(work, grid)
+        _end_duplicates(work, layout)
     if len(embeddings):
-        _remember_looks(work, embeddings)
+        _update_embeddings(work, embeddings)
     return _report(work, out, out_start)
 
 
@@ -89,15 +90,15 @@ def _extend(extent: np.ndarray, box: Box) -> Box:
 
 
 @inlined
-def _is_sound(motion: np.ndarray) -> bool:
+def _is_valid_motion(motion: np.ndarray) -> bool:
     area = abs(motion[0, 0] * motion[1, 1] - motion[0, 1] * motion[1, 0])
-    return 1e-6 < area < 1e6 and abs(motion[0, 2]) + abs(motion[1, 2]) < _FARTHEST
+    return 1e-6 < area < 1e6 and abs(motion[0, 2]) + abs(motion[1, 2]) < _MAX_COORDINATE
 
 
 @inlined
-def _read(work: Workspace, rows: np.ndarray, detections: Columns) -> None:
+def _read_detections(work: Workspace, rows: np.ndarray, columns: Arrays) -> None:
     """Keep the detections that have a real box and score enough."""
-    xyxy, scores, classes = detections
+    xyxy, scores, classes = columns
     settings = work.settings[0]
     low, high = np.float32(settings.low_score), np.float32(settings.high_score)
     count = 0
@@ -105,17 +106,17 @@ def _read(work: Workspace, rows: np.ndarray, detections: Columns) -> None:
         if len(rows):
             box, score = box_at(rows, row), np.float32(rows[row, 4])
             number = rows[row, 5] if rows.shape[1] > 5 else 0.0
-            is_numbered = abs(number) < 2.0**62
-            label = np.int64(number if is_numbered else 0.0)
+            has_class = abs(number) < 2.0**62
+            label = np.int64(number if has_class else 0.0)
         else:
-            box, score, label, is_numbered = box_at(xyxy, row), scores[row], classes[row], True
-        detection = work.found[count]
+            box, score, label, has_class = box_at(xyxy, row), scores[row], classes[row], True
+        detection = work.detections[count]
         detection.row, detection.label, detection.score, detection.track = row, label, score, NONE
         for edge in range(4):
             work.boxes[count, edge] = box[edge]
-        is_box = (box[2] - box[0] > _SMALLEST) & (box[3] - box[1] > _SMALLEST)
-        is_box &= abs(box[0]) + abs(box[1]) + abs(box[2]) + abs(box[3]) < _FARTHEST
-        count += bool(is_box & is_numbered & ((score > low) | (score >= high)) & (score < np.inf))
+        is_box = (box[2] - box[0] > _MIN_SIZE) & (box[3] - box[1] > _MIN_SIZE)
+        is_box &= abs(box[0]) + abs(box[1]) + abs(box[2]) + abs(box[3]) < _MAX_COORDINATE
+        count += bool(is_box & has_class & ((score > low) | (score >= high)) & (score < np.inf))
     work.scene[0].detection_count = count
 
 
@@ -129,7 +130,7 @@ def _advance_clock(scene: Record, time: float) -> float:
     else:
         seconds = scene.period
         scene.time = time if np.isnan(scene.time) else scene.time + seconds
-    scene.stated_time, scene.step = time, min(max(seconds, _SHORTEST), _LONGEST)
+    scene.stated_time, scene.step = time, min(max(seconds, _MIN_STEP), _MAX_STEP)
     scene.updates += 1
     return scene.step
 
@@ -139,18 +140,19 @@ def _predict(tracks: np.ndarray, scene: Record, settings: Record, time: float) -
     """Move the tracks to `time`, and end those that have waited too long. Returns that wait, in seconds."""
     last_step = scene.step
     seconds = _advance_clock(scene, np.nan if settings.counts_updates else time)
-    # A track outlives the usual wait for a frame, however long that is, but not an outage.
-    patience = settings.lifetime * (scene.period if settings.counts_updates else 1.0)
-    patience += 1.5 * max(scene.period, min(seconds, last_step))
+    # A slow source must not lose its tracks between two frames, so they get one and a half of its usual
+    # steps on top. A single long step is an outage, and earns nothing.
+    longest_wait = settings.lifetime * (scene.period if settings.counts_updates else 1.0)
+    longest_wait += 1.5 * max(scene.period, min(seconds, last_step))
     for index in range(scene.track_count):
         track = tracks[index]
         track.unseen += seconds
-        track.coverage, track.ended = WHOLLY, track.unseen - track.unwatched > patience
+        track.coverage, track.ended = WHOLLY, track.unseen - track.unwatched > longest_wait
         if settings.is_trail:
             trail.predict(track, seconds, scene)
         else:
             bytetrack.predict(track, seconds / scene.period, settings)
-    return patience
+    return longest_wait
 
 
 @inlined
@@ -161,7 +163,7 @@ def _follow_camera(work: Workspace, motion: np.ndarray) -> None:
 
 
 @inlined
-def _spare_unwatched(work: Workspace, regions: np.ndarray, patience: float) -> None:
+def _spare_unwatched(work: Workspace, regions: np.ndarray, longest_wait: float) -> None:
     """Mark the tracks outside the regions. Unless one is lost already, this step does not age it."""
     scene, settings = work.scene[0], work.settings[0]
     looked = _extend(scene.looked_extent, bounds(regions, len(regions)))
@@ -170,12 +172,12 @@ def _spare_unwatched(work: Workspace, regions: np.ndarray, patience: float) -> N
         track = work.tracks[index]
         track.coverage = coverage(box_of(track, settings.filters_aspect), regions, picture)
         if track.coverage != WHOLLY and not track.lost:
-            track.unwatched = min(track.unwatched + scene.step, _LONGEST_UNWATCHED)
-            track.ended = track.unseen - track.unwatched > patience
+            track.unwatched = min(track.unwatched + scene.step, _MAX_UNWATCHED)
+            track.ended = track.unseen - track.unwatched > longest_wait
 
 
 @inlined
-def _weigh(work: Workspace, grid: Grid, embeddings: np.ndarray) -> None:
+def _list_pairs(work: Workspace, layout: BinLayout, embeddings: np.ndarray) -> None:
     """List the pairs that could match, with the round and gain of each."""
     scene, settings, pairs = work.scene[0], work.settings[0], work.pairs
     count = 0
@@ -186,26 +188,28 @@ def _weigh(work: Workspace, grid: Grid, embeddings: np.ndarray) -> None:
             continue
         expected = box_of(track, settings.filters_aspect)
         area = trail.search_area(track, expected, scene, settings) if settings.is_trail else expected
-        nearby = find_near(work.sets, grid, area, work.near)
+        nearby = find_near(work.bit_sets, layout, area, work.near)
         for place in range(nearby):
             column = work.near[place]
-            detection, box = work.found[column], box_at(work.boxes, column)
-            likeness = _likeness(work.looks, index, embeddings, detection.row) if len(embeddings) else np.nan
+            detection, box = work.detections[column], box_at(work.boxes, column)
+            appearance = _appearance(work.embeddings, index, embeddings, detection.row)
             if settings.is_trail:
-                round_, gain = trail.weigh(track, expected, detection, box, likeness, nearby, scene, settings)
+                round_, gain = trail.match_gain(
+                    track, expected, detection, box, appearance, nearby, scene, settings
+                )
             else:
-                round_, gain = bytetrack.weigh(track, expected, detection, box, likeness, settings)
+                round_, gain = bytetrack.match_gain(track, expected, detection, box, appearance, settings)
             pair = pairs[np.uint64(count)]
             pair.column, pair.round, pair.gain = column, round_, gain
             count += gain > 0
             if count - first == PAIRS_PER_TRACK:
                 count -= 1
-                pairs[_worst(pairs, first, count)] = pairs[count]
+                pairs[_worst_pair(pairs, first, count)] = pairs[count]
     work.starts[scene.track_count] = count
 
 
 @inlined
-def _worst(pairs: np.ndarray, first: int, last: int) -> int:
+def _worst_pair(pairs: np.ndarray, first: int, last: int) -> int:
     worst = last
     for index in range(first, last):
         one, other = pairs[index], pairs[worst]
@@ -215,20 +219,21 @@ def _worst(pairs: np.ndarray, first: int, last: int) -> int:
 
 
 @inlined
-def _likeness(looks: np.ndarray, index: int, embeddings: np.ndarray, row: int) -> float:
-    """From 0 for opposite unit vectors to 1 for equal ones. NaN if either is missing, which is all zeros."""
+def _appearance(remembered: np.ndarray, index: int, embeddings: np.ndarray, row: int) -> float:
+    """Similarity of embeddings, from 0 for opposite to 1 for equal. NaN if either is missing (all zeros)."""
     cosine = lengths = np.float32(0)
-    for place in range(looks.shape[1]):
-        cosine += looks[index, place] * embeddings[row, place]
-        lengths += looks[index, place] ** 2 + embeddings[row, place] ** 2
+    for place in range(embeddings.shape[1]):
+        cosine += remembered[index, place] * embeddings[row, place]
+        lengths += remembered[index, place] ** 2 + embeddings[row, place] ** 2
     return (1 + float(cosine)) / 2 if lengths > 1.5 else np.nan
 
 
 @inlined
-def _correct(work: Workspace, grid: Grid) -> None:
+def _correct(work: Workspace, layout: BinLayout) -> None:
+    """Update each matched track with its detection, and mark the missed ones as lost."""
     scene, settings = work.scene[0], work.settings[0]
     for column in range(scene.detection_count):
-        work.found[column].track = work.columns[column].owner
+        work.detections[column].track = work.columns[column].owner
     for index in range(scene.track_count):
         track, column = work.tracks[index], work.matches[index]
         track.column = column
@@ -237,7 +242,7 @@ def _correct(work: Workspace, grid: Grid) -> None:
                 track.ended |= not (track.id or (settings.is_trail and trail.survives_miss(track)))
                 track.lost = True
             continue
-        detection, box = work.found[column], box_at(work.boxes, column)
+        detection, box = work.detections[column], box_at(work.boxes, column)
         round_ = work.pairs[work.columns[column].pair].round
         if settings.is_trail:
             trail.correct(track, detection, box, round_, scene, settings)
@@ -246,7 +251,7 @@ def _correct(work: Workspace, grid: Grid) -> None:
             track.label = detection.label
         track.hits, track.age = track.hits + 1, track.age + track.unseen
         track.unseen, track.unwatched, track.lost = 0.0, 0.0, False
-        if not track.id and (not settings.is_trail or trail.is_proven(work, grid, track, round_)):
+        if not track.id and (not settings.is_trail or trail.add_evidence(work, layout, track, round_)):
             _confirm(track, scene)
 
 
@@ -257,90 +262,88 @@ def _confirm(track: Record, scene: Record) -> None:
 
 
 @inlined
-def _begin(work: Workspace, grid: Grid) -> None:
-    """Start a tentative track on each spare box that scores enough."""
+def _start_tracks(work: Workspace, layout: BinLayout) -> None:
+    """Start a tentative track on each unmatched detection that scores enough."""
     scene, settings = work.scene[0], work.settings[0]
-    least_score = np.float32(max(settings.high_score, settings.new_score))
+    min_score = np.float32(max(settings.high_score, settings.new_score))
     for column in range(scene.detection_count):
-        detection = work.found[column]
-        if detection.track != NONE or detection.score < least_score:
+        detection = work.detections[column]
+        if detection.track != NONE or detection.score < min_score:
             continue
         index, box = scene.track_count, box_at(work.boxes, column)
         track = work.tracks[index]
         if not settings.is_trail:
             bytetrack.start(track, box, settings)
-        elif trail.stands_clear(work, grid, column):
+        elif trail.is_separate(work, layout, column):
             trail.start(track, detection, box)
         else:
             continue
         track.id, track.label, track.column, track.hits = 0, detection.label, column, 1
         track.origin[0], track.origin[1] = track.mean[0], track.mean[1]
         track.age, track.unseen, track.unwatched, track.lost, track.ended = 0.0, 0.0, 0.0, False, False
-        for place in range(work.looks.shape[1]):
-            work.looks[index, place] = 0
+        for place in range(work.embeddings.shape[1]):
+            work.embeddings[index, place] = 0
         detection.track = index
         scene.track_count += 1
-        if scene.updates == 1 and (not settings.is_trail or trail.is_instant(detection)):
+        if scene.updates == 1 and (not settings.is_trail or trail.is_confirmed_at_once(detection)):
             _confirm(track, scene)
 
 
 @inlined
-def _end_duplicates(work: Workspace, grid: Grid) -> None:
+def _end_duplicates(work: Workspace, layout: BinLayout) -> None:
     settings = work.settings[0]
     for index in range(work.scene[0].track_count):
         track = work.tracks[index]
         if track.lost and not track.ended:
             # A duplicate's detection covers this track's centre, and few others do.
             x, y = track.mean[0], track.mean[1]
-            for place in range(find_near(work.sets, grid, (x, y, x, y), work.near)):
-                other = work.found[work.near[place]].track
+            for place in range(find_near(work.bit_sets, layout, (x, y, x, y), work.near)):
+                other = work.detections[work.near[place]].track
                 if other != NONE:
                     bytetrack.end_duplicate(track, work.tracks[other], settings)
 
 
 @inlined
-def _remember_looks(work: Workspace, embeddings: np.ndarray) -> None:
-    """Each matched track's look moves a little towards its detection's, and stays a unit vector."""
-    looks = work.looks
+def _update_embeddings(work: Workspace, embeddings: np.ndarray) -> None:
+    """Move each matched track's embedding a little towards its detection's, and keep it a unit vector."""
+    remembered = work.embeddings
     for index in range(work.scene[0].track_count):
         if work.tracks[index].column != NONE:
-            row, length = work.found[work.tracks[index].column].row, 0.0
-            for place in range(looks.shape[1]):
-                looks[index, place] += _LOOK_RATE * (embeddings[row, place] - looks[index, place])
-                length += looks[index, place] ** 2
-            for place in range(looks.shape[1] if length > 0 else 0):
-                looks[index, place] /= np.sqrt(length)
+            row, length = work.detections[work.tracks[index].column].row, 0.0
+            for place in range(remembered.shape[1]):
+                remembered[index, place] += _EMBEDDING_RATE * (
+                    embeddings[row, place] - remembered[index, place]
+                )
+                length += remembered[index, place] ** 2
+            for place in range(remembered.shape[1] if length > 0 else 0):
+                remembered[index, place] /= np.sqrt(length)
 
 
 @inlined
-def _report(work: Workspace, out: Columns, out_start: int) -> int:
+def _report(work: Workspace, out: Arrays, out_start: int) -> int:
     """Write the confirmed tracks that matched, and forget those that ended."""
     scene, settings = work.scene[0], work.settings[0]
-    xyxy, ids, scores, classes, rows, origins = out
-    kept = shown = 0
+    xyxy, ids, scores, classes, indices, origins = out
+    kept = reported = 0
     for index in range(scene.track_count):
         track = work.tracks[index]
         if track.ended:
             continue
         if track.id and track.column != NONE:
-            row, detection = np.uint64(out_start + shown), work.found[np.uint64(track.column)]
-            box, found = box_of(track, settings.filters_aspect), box_at(work.boxes, track.column)
+            row, detection = np.uint64(out_start + reported), work.detections[np.uint64(track.column)]
+            box, detected = box_of(track, settings.filters_aspect), box_at(work.boxes, track.column)
             for edge in range(4):
-                xyxy[row, edge] = found[edge] + settings.smoothing * (box[edge] - found[edge])
-            ids[row], classes[row], scores[row], rows[row] = (
-                track.id,
-                track.label,
-                detection.score,
-                detection.row,
-            )
+                xyxy[row, edge] = detected[edge] + settings.smoothing * (box[edge] - detected[edge])
+            ids[row], classes[row] = track.id, track.label
+            scores[row], indices[row] = detection.score, detection.row
             for axis in range(2):
                 origins[row, axis] = track.origin[axis] if track.hits > 1 else np.nan
                 track.origin[axis] = np.nan
-            shown += 1
+            reported += 1
         if kept != index:
             work.tracks[kept] = track
-            for place in range(work.looks.shape[1]):
-                work.looks[kept, place] = work.looks[index, place]
+            for place in range(work.embeddings.shape[1]):
+                work.embeddings[kept, place] = work.embeddings[index, place]
         kept += 1
     scene.track_count = kept
-    return shown
+    return reported

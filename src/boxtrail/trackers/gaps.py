@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(slots=True)
-class _Frame(Generic[Item]):
+class _HeldFrame(Generic[Item]):
     item: Item
     time: float
     tracks: Tracks
@@ -38,7 +38,7 @@ class GapFiller(Generic[Item]):
     """
 
     def __init__(self) -> None:
-        self._held: deque[_Frame[Item]] = deque()
+        self._held: deque[_HeldFrame[Item]] = deque()
 
     def push(self, item: Item, time: float, tracks: Tracks) -> list[tuple[Item, Tracks]]:
         """The frames that are now final, oldest first."""
@@ -48,9 +48,9 @@ class GapFiller(Generic[Item]):
         ):
             final.append(held.popleft().finish())
         rows = {identity: row for row, identity in enumerate(tracks.ids.tolist())}
-        absent = rows.keys() - held[-1].rows.keys() if held else ()
-        held.append(_Frame(item, time, tracks, rows))
-        for identity in absent:
+        appeared = rows.keys() - held[-1].rows.keys() if held else ()
+        held.append(_HeldFrame(item, time, tracks, rows))
+        for identity in appeared:
             for start in range(len(held) - 3, -1, -1):
                 if identity in held[start].rows:
                     _interpolate(identity, list(islice(held, start, None)))
@@ -62,7 +62,7 @@ class GapFiller(Generic[Item]):
         return [self._held.popleft().finish() for _ in range(len(self._held))]
 
 
-def _interpolate(identity: int, frames: list[_Frame]) -> None:
+def _interpolate(identity: int, frames: list[_HeldFrame]) -> None:
     """Fill in a track that is in the first and last of `frames`, and in none between them."""
     times = [frame.time for frame in frames]
     if not all(earlier < later for earlier, later in pairwise(times)):

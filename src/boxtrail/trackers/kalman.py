@@ -6,7 +6,7 @@ from boxtrail.boxes import Box
 from boxtrail.jit import inlined
 from boxtrail.trackers.state import Record
 
-Four = tuple[float, float, float, float]  # for centre x, centre y, width (or aspect) and height
+PerAxis = tuple[float, float, float, float]  # for centre x, centre y, width (or aspect) and height
 
 
 @inlined
@@ -17,13 +17,13 @@ def box_of(track: Record, filters_aspect: bool) -> Box:
 
 
 @inlined
-def measure(box: Box, filters_aspect: bool) -> Four:
+def measure(box: Box, filters_aspect: bool) -> PerAxis:
     width, height = box[2] - box[0], box[3] - box[1]
     return box[0] + width / 2, box[1] + height / 2, width / height if filters_aspect else width, height
 
 
 @inlined
-def start(track: Record, measured: Four, variance: Four, velocity_variance: Four) -> None:
+def start(track: Record, measured: PerAxis, variance: PerAxis, velocity_variance: PerAxis) -> None:
     for axis in range(4):
         track.mean[axis], track.velocity[axis] = measured[axis], 0.0
         track.variance[axis], track.velocity_variance[axis] = variance[axis], velocity_variance[axis]
@@ -31,10 +31,11 @@ def start(track: Record, measured: Four, variance: Four, velocity_variance: Four
 
 
 @inlined
-def predict(track: Record, step: float, drift: Four, acceleration: Four, coupling: float) -> None:
+def predict(track: Record, step: float, drift: PerAxis, acceleration: PerAxis, coupling: float) -> None:
     """`drift` and `acceleration` are the variances that position and velocity gain in a unit of time.
 
-    `coupling` is 1 if a change of velocity moves the position within the same step, and 0 if it waits.
+    `coupling` is 1 if a change of velocity moves the position within the same step (trail), and 0 if it
+    does so only from the next (ByteTrack).
     """
     for axis in range(4):
         gained = step * acceleration[axis]
@@ -47,7 +48,7 @@ def predict(track: Record, step: float, drift: Four, acceleration: Four, couplin
 
 
 @inlined
-def correct(track: Record, measured: Four, noise: Four) -> None:
+def correct(track: Record, measured: PerAxis, noise: PerAxis) -> None:
     for axis in range(4):
         weight = 1 / (track.variance[axis] + noise[axis])
         gain, velocity_gain = track.variance[axis] * weight, track.covariance[axis] * weight
