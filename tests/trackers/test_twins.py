@@ -1,5 +1,6 @@
 """The kernels beside slow twins: full 8x8 matrices, dense costs and lap."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import lap
@@ -7,28 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from slow_trail import Filter, SlowTrail, process_noise
 
 from boxtrail import Tracker
 from boxtrail.boxes import iou_matrix
 from boxtrail.trackers import kalman
 from boxtrail.trackers.settings import NAMED
 from boxtrail.trackers.state import TRACK
+from boxtrail.trackers.tracker import TrackState
 
 seeds = st.integers(0, 2**32 - 1)
-
-
-class Filter:
-    def __init__(self, measured, variances):
-        self.mean, self.covariance = np.r_[measured, np.zeros(4)], np.diag(variances)
-
-    def predict(self, step, noise):
-        motion = np.eye(8) + step * np.eye(8, k=4)
-        self.mean, self.covariance = motion @ self.mean, motion @ self.covariance @ motion.T + noise
-
-    def correct(self, measured, variances):
-        gain = self.covariance[:, :4] @ np.linalg.inv(self.covariance[:4, :4] + np.diag(variances))
-        self.mean = self.mean + gain @ (measured - self.mean[:4])
-        self.covariance = self.covariance - gain @ self.covariance[:4]
 
 
 @given(seeds)
@@ -41,8 +30,7 @@ def test_four_small_filters_equal_the_full_one(seed):
         drift, acceleration, measured, noise = random.uniform(1, 100, (4, 4))
         kalman.predict(track, step, tuple(drift), tuple(acceleration), 1.0)
         kalman.correct(track, tuple(measured), tuple(noise))
-        white = np.kron([[step**3 / 3, step**2 / 2], [step**2 / 2, step]], np.diag(acceleration))
-        twin.predict(step, white + np.diag(np.r_[step * drift, np.zeros(4)]))
+        twin.predict(step, process_noise(step, drift, acceleration))
         twin.correct(measured, noise)
     assert np.r_[track["mean"], track["velocity"]] == pytest.approx(twin.mean)
     assert np.r_[track["variance"], track["velocity_variance"]] == pytest.approx(np.diag(twin.covariance))
@@ -148,3 +136,66 @@ def test_whole_update_equals_its_twin(name, seed):
         assert ours.ids.tolist() == [track.id for track in expected]
         assert ours.detection_indices.tolist() == [track.row for track in expected]
         assert ours.xyxy == pytest.approx(twin.boxes(expected), abs=1e-3)
+
+
+def street(random, count=7, frames=45):
+    """The arguments of each update, for objects that bounce around a picture of 400 x 400 pixels."""
+    places, sizes = random.uniform(0, 400, (count, 2)), random.uniform(20, 70, (count, 2))
+    velocities = random.normal(0, 1, (count, 2)) * random.choice([20, 80, 300], (count, 1))
+    scores, labels = random.uniform(0.3, 0.9, count), random.integers(0, 2, count)
+    appearances, time = random.normal(0, 1, (count, 6)), 0.0
+    for _ in range(frames):
+        step = random.choice([0.03, 0.1, 0.3, 2.5], p=[0.2, 0.7, 0.09, 0.01]) * random.uniform(0.8, 1.2)
+        time, places = time + step, places + step * velocities
+        velocities[((places < 0) & (velocities < 0)) | ((places > 400) & (velocities > 0))] *= -1
+        motion = np.eye(2, 3) + random.normal(0, [0.01, 0.01, 4], (2, 3)) if random.random() < 0.3 else None
+        if motion is not None:
+            places = places @ motion[:, :2].T + motion[:, 2]
+        labels = labels ^ (random.random(count) < 0.02)
+        # Some objects are missed, and some are detected twice.
+        seen = random.permutation(np.repeat(np.arange(count), random.choice(3, count, p=[0.15, 0.77, 0.08])))
+        xyxy = np.hstack([places - sizes / 2, places + sizes / 2])[seen] + random.normal(
+            0, 1.5, (len(seen), 4)
+        )
+        noisy_scores = np.clip(scores[seen] + random.normal(0, 0.12, len(seen)), 0.05, 1).astype(np.float32)
+        rows = np.column_stack([xyxy, noisy_scores, labels[seen] ^ (random.random(len(seen)) < 0.1)])
+        embeddings = appearances[seen] + random.normal(0, 0.5, (len(seen), 6))
+        embeddings[random.random(len(seen)) < 0.1] = 0
+        looked_at = None
+        if random.random() < 0.4:
+            corners = random.uniform(-100, 300, (random.integers(4), 2))
+            looked_at = np.hstack([corners, corners + random.uniform(100, 300, corners.shape)])
+            centres = (xyxy[:, None, :2] + xyxy[:, None, 2:]) / 2
+            inside = ((centres > looked_at[:, :2]) & (centres < looked_at[:, 2:])).all(axis=2).any(axis=1)
+            rows, embeddings = rows[inside], embeddings[inside]
+        embeddings = embeddings if random.random() < 0.8 else None
+        yield rows, {"time": time, "motion": motion, "embeddings": embeddings, "looked_at": looked_at}
+
+
+def state_of(track):
+    return TrackState.TENTATIVE if not track.id else TrackState.LOST if track.lost else TrackState.TRACKED
+
+
+def check_trail(seed):
+    tracker, twin = Tracker("trail", frame_rate=10), SlowTrail(frame_rate=10)
+    for rows, arguments in street(np.random.default_rng(seed)):
+        ours, expected = tracker.update(rows, **arguments), twin.update(rows, **arguments)
+        assert ours.ids.tolist() == [track.id for track in expected]
+        assert ours.detection_indices.tolist() == [track.detection.row for track in expected]
+        assert ours.classes.tolist() == [track.label for track in expected]
+        halfway = [(track.box + track.detection.box) / 2 for track in expected]
+        np.testing.assert_allclose(ours.xyxy, np.reshape(halfway, (-1, 4)), atol=1e-3)
+        # The tracks that were not reported must agree too.
+        forecast = tracker.predict(arguments["time"] + 1e-6)
+        living = [track for track in twin.tracks if track.unseen - track.unwatched < 2]
+        is_living = np.isin(forecast.ids, [0, *(track.id for track in living)])
+        assert forecast.states[is_living].tolist() == [state_of(track) for track in living]
+        boxes = np.reshape([track.box for track in living], (-1, 4))
+        np.testing.assert_allclose(forecast.xyxy[is_living], boxes, atol=1e-2)
+    return twin.rules_used
+
+
+def test_trail_equals_its_twin():
+    rules_used = sum(map(check_trail, range(20)), Counter())
+    rare = {"leap", "newcomer", "new label", "two labels on one object", "partly looked at", "not looked at"}
+    assert rare <= rules_used.keys()
