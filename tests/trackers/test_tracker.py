@@ -168,14 +168,14 @@ def test_a_million_frames_leave_memory_and_work_flat(name):
         return tracks
 
     run(1000)
-    held, room = tracker._work.scene["track_count"][0], len(tracker._work.tracks)
+    held, capacity = tracker._work.scene["track_count"][0], len(tracker._work.tracks)
     run(989_000)
     tracemalloc.start()
     tracks = run(10_000)
     grown, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert tracks.ids.tolist() == [99_999, 100_000]
-    assert (tracker._work.scene["track_count"][0], len(tracker._work.tracks)) == (held, room)
+    assert (tracker._work.scene["track_count"][0], len(tracker._work.tracks)) == (held, capacity)
     assert grown < 300_000
 
 
