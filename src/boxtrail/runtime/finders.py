@@ -25,7 +25,7 @@ from boxtrail.trackers import camera_motion
 class Found:
     frame: Frame
     detections: Detections
-    view: camera_motion.View | None  # what camera motion is estimated from
+    view: camera_motion.GreyFrame | None  # what camera motion is estimated from
     seconds: dict[str, float]  # by stage
 
 
@@ -125,7 +125,7 @@ class ModelFinders(Finders):
         return Found(frame, detections, view, seconds)
 
 
-def view_of(pixels: np.ndarray, letterbox: Letterbox, detections: Detections) -> camera_motion.View:
+def view_of(pixels: np.ndarray, letterbox: Letterbox, detections: Detections) -> camera_motion.GreyFrame:
     xyxy = detections.xyxy - letterbox.crop.offset if letterbox.crop else detections.xyxy
     return camera_motion.prepare(letterbox.picture(pixels), xyxy, letterbox.frame_shape[::-1])
 

@@ -32,7 +32,7 @@ from boxtrail.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
-_Views = SimpleQueue[camera_motion.View | None]
+_Views = SimpleQueue[camera_motion.GreyFrame | None]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from boxtrail.boxes import box_at
 from boxtrail.jit import brief, inlined
 from boxtrail.trackers.regions import Region
-from boxtrail.trackers.state import Record
+from boxtrail.trackers.state import Struct
 
 # How far a line reaches past its end, in margins: a box that the frame cuts off wavers around the edge.
 _REACH = 0.5
@@ -71,14 +71,14 @@ def _edge(corners: np.ndarray, start: int, end: int, point: Point) -> tuple[floa
 
 
 @inlined
-def offset(corners: np.ndarray, line: Record, point: Point) -> float:
+def offset(corners: np.ndarray, line: Struct, point: Point) -> float:
     """The signed distance from a line, extended both ways."""
     across, down, x, y = _edge(corners, line.first, line.first + 1, point)
     return (across * y - down * x) / np.sqrt(across**2 + down**2)
 
 
 @inlined
-def passes_between(corners: np.ndarray, line: Record, before: Point, after: Point, margin: float) -> bool:
+def passes_between(corners: np.ndarray, line: Struct, before: Point, after: Point, margin: float) -> bool:
     """Whether a step over a line meets it between its ends."""
     first, second = offset(corners, line, before), offset(corners, line, after)
     meeting = between(before, after, first / (first - second))
@@ -89,7 +89,7 @@ def passes_between(corners: np.ndarray, line: Record, before: Point, after: Poin
 
 
 @inlined
-def passage(corners: np.ndarray, zone: Record, before: Point, after: Point) -> tuple[float, float]:
+def passage(corners: np.ndarray, zone: Struct, before: Point, after: Point) -> tuple[float, float]:
     """The shares of a step at which it first and next meets a zone's border; 1 where it does not."""
     first, second, start = 1.0, 1.0, zone.stop - 1
     step_x, step_y = after[0] - before[0], after[1] - before[1]
@@ -104,7 +104,7 @@ def passage(corners: np.ndarray, zone: Record, before: Point, after: Point) -> t
 
 
 @inlined
-def depth_in(corners: np.ndarray, zone: Record, point: Point) -> float:
+def depth_in(corners: np.ndarray, zone: Struct, point: Point) -> float:
     """The distance to a zone's border: negative outside. The border itself is inside."""
     nearest, is_inside, start = np.inf, False, zone.stop - 1
     for end in range(zone.first, zone.stop):

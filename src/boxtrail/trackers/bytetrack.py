@@ -9,7 +9,7 @@ from boxtrail.boxes import Box, iou
 from boxtrail.jit import inlined
 from boxtrail.trackers import kalman
 from boxtrail.trackers.kalman import PerAxis, box_of, measure
-from boxtrail.trackers.state import Record
+from boxtrail.trackers.state import Struct
 
 _STRONG, _WEAK, _TENTATIVE = range(3)  # the rounds of matching
 _WEAK_MIN_IOU, _TENTATIVE_MIN_SIMILARITY, _DUPLICATE_IOU = 0.5, 0.3, 0.85
@@ -20,14 +20,14 @@ _ASPECT, _ASPECT_VELOCITY, _ASPECT_MEASURED = 1e-2, 1e-5, 1e-1
 
 
 @inlined
-def _variances(width: float, height: float, settings: Record, share: float, of_aspect: float) -> PerAxis:
+def _variances(width: float, height: float, settings: Struct, share: float, of_aspect: float) -> PerAxis:
     down = (share * height) ** 2
     across = down if settings.filters_aspect else (share * width) ** 2
     return across, down, of_aspect**2 if settings.filters_aspect else across, down
 
 
 @inlined
-def start(track: Record, box: Box, settings: Record) -> None:
+def start(track: Struct, box: Box, settings: Struct) -> None:
     measured = measure(box, settings.filters_aspect)
     position = _variances(measured[2], measured[3], settings, 2 * _POSITION, _ASPECT)
     velocity = _variances(measured[2], measured[3], settings, 10 * _VELOCITY, _ASPECT_VELOCITY)
@@ -35,7 +35,7 @@ def start(track: Record, box: Box, settings: Record) -> None:
 
 
 @inlined
-def predict(track: Record, frames: float, settings: Record) -> None:
+def predict(track: Struct, frames: float, settings: Struct) -> None:
     if track.lost:  # a lost box keeps its size, or it could shrink to nothing
         track.velocity[3] = 0.0
         if not settings.filters_aspect:
@@ -46,14 +46,14 @@ def predict(track: Record, frames: float, settings: Record) -> None:
 
 
 @inlined
-def correct(track: Record, box: Box, settings: Record) -> None:
+def correct(track: Struct, box: Box, settings: Struct) -> None:
     noise = _variances(track.mean[2], track.mean[3], settings, _POSITION, _ASPECT_MEASURED)
     kalman.correct(track, measure(box, settings.filters_aspect), noise)
 
 
 @inlined
 def match_gain(
-    track: Record, expected: Box, detection: Record, box: Box, appearance: float, settings: Record
+    track: Struct, expected: Box, detection: Struct, box: Box, appearance: float, settings: Struct
 ) -> tuple[int, float]:
     """The round in which a pair competes, and its gain. `appearance` is as in trail.py."""
     overlap = iou(expected, box)
@@ -68,7 +68,7 @@ def match_gain(
 
 
 @inlined
-def end_duplicate(lost: Record, live: Record, settings: Record) -> None:
+def end_duplicate(lost: Struct, live: Struct, settings: Struct) -> None:
     """Of a lost track and a live one in the same place, keep the one that was followed longer."""
     if iou(box_of(lost, settings.filters_aspect), box_of(live, settings.filters_aspect)) > _DUPLICATE_IOU:
         younger = lost if live.age > lost.age else live

@@ -24,7 +24,7 @@ _MAX_ZOOM = 1.25
 _FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 
 
-class View(NamedTuple):
+class GreyFrame(NamedTuple):
     """A small grey copy of a frame, and the boxes in it that are not background."""
 
     grey: np.ndarray
@@ -32,7 +32,7 @@ class View(NamedTuple):
     scale: tuple[float, float]  # frame pixels per pixel of `grey`, across and down
 
 
-def prepare(image: np.ndarray, xyxy: np.ndarray, frame_size: tuple[int, int]) -> View:
+def prepare(image: np.ndarray, xyxy: np.ndarray, frame_size: tuple[int, int]) -> GreyFrame:
     """`image` is a BGR uint8 frame or a shrunken copy, unpadded. `xyxy` is in pixels of the full frame."""
     shrink = _LONG_SIDE / max(image.shape[:2])
     if shrink < 1:
@@ -40,10 +40,10 @@ def prepare(image: np.ndarray, xyxy: np.ndarray, frame_size: tuple[int, int]) ->
         image = cv2.resize(image, size)
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image.copy()
     across, down = frame_size[0] / grey.shape[1], frame_size[1] / grey.shape[0]
-    return View(grey, np.divide(xyxy, (across, down, across, down), order="C"), (across, down))
+    return GreyFrame(grey, np.divide(xyxy, (across, down, across, down), order="C"), (across, down))
 
 
-def estimate(previous: View, current: View) -> np.ndarray | None:
+def estimate(previous: GreyFrame, current: GreyFrame) -> np.ndarray | None:
     """The 2x3 affine from one full frame to the next. None if the camera is still, or it cannot be told."""
     if previous.grey.shape != current.grey.shape or previous.scale != current.scale:
         return None

@@ -9,7 +9,7 @@ from boxtrail.trackers.assignment import NONE, assign
 from boxtrail.trackers.coverage import NOT_AT_ALL, WHOLLY, coverage
 from boxtrail.trackers.kalman import box_of, warp
 from boxtrail.trackers.overlaps import BinLayout, bounds, find_near, index_boxes
-from boxtrail.trackers.state import PAIRS_PER_TRACK, Record, Workspace
+from boxtrail.trackers.state import PAIRS_PER_TRACK, Struct, Workspace
 
 FULL, BAD_MOTION = -1, -2
 # These keep the filter's squares and cubes within the range of a float.
@@ -121,7 +121,7 @@ def _read_detections(work: Workspace, rows: np.ndarray, columns: Arrays) -> None
 
 
 @inlined
-def _advance_clock(scene: Record, time: float) -> float:
+def _advance_clock(scene: Struct, time: float) -> float:
     """Seconds since the last update. A time that is unknown, repeated or backwards counts as one frame."""
     # After such a time, the next may return to the old clock or carry on from the new one.
     seconds = time - (scene.time if time > scene.time else scene.stated_time)
@@ -136,7 +136,7 @@ def _advance_clock(scene: Record, time: float) -> float:
 
 
 @inlined
-def _predict(tracks: np.ndarray, scene: Record, settings: Record, time: float) -> float:
+def _predict(tracks: np.ndarray, scene: Struct, settings: Struct, time: float) -> float:
     """Move the tracks to `time`, and end those that have waited too long. Returns that wait, in seconds."""
     last_step = scene.step
     seconds = _advance_clock(scene, np.nan if settings.counts_updates else time)
@@ -256,7 +256,7 @@ def _correct(work: Workspace, layout: BinLayout) -> None:
 
 
 @inlined
-def _confirm(track: Record, scene: Record) -> None:
+def _confirm(track: Struct, scene: Struct) -> None:
     scene.last_id += 1
     track.id = scene.last_id
 

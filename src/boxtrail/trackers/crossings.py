@@ -7,7 +7,7 @@ import numpy as np
 from boxtrail.boxes import box_at
 from boxtrail.jit import brief, inlined
 from boxtrail.trackers.borders import Point, between, depth_in, offset, passage, passes_between
-from boxtrail.trackers.state import Record
+from boxtrail.trackers.state import Struct
 
 LOST_AFTER = 3.0  # seconds unseen, which is longer than the trackers wait
 _PRESENT_FOR = 0.5  # seconds unseen, so that a missed detection does not empty a zone
@@ -123,7 +123,7 @@ def _saved(value: float) -> float:
 
 
 @inlined
-def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
+def _see(board: Board, rows: Rows, row: int, moment: Struct) -> None:
     slots, ids, xyxy, classes, origins, carried = rows
     state, slot, box = board.state[0], slots[row], box_at(xyxy, row)
     left, top, right, bottom = _saved(box[0]), _saved(box[1]), _saved(box[2]), _saved(box[3])
@@ -159,7 +159,7 @@ def _see(board: Board, rows: Rows, row: int, moment: Record) -> None:
 
 
 @inlined
-def _begin(board: Board, slot: int, id_: int, label: int, point: Point, moment: Record) -> None:
+def _begin(board: Board, slot: int, id_: int, label: int, point: Point, moment: Struct) -> None:
     life = board.lives[slot]
     life.id, life.label, life.has_lasted, life.is_ready = id_, label, False, False
     life.last_label, life.label_changes = label, 0
@@ -175,7 +175,7 @@ def _begin(board: Board, slot: int, id_: int, label: int, point: Point, moment: 
 
 
 @inlined
-def _check_ready(board: Board, life: Record, moment: Record) -> None:
+def _check_ready(board: Board, life: Struct, moment: Struct) -> None:
     has_settled = moment.time - life.first_time > board.state[0].class_wait - _SLACK
     if life.has_lasted and has_settled and not life.is_ready:
         life.is_ready = True
@@ -183,7 +183,7 @@ def _check_ready(board: Board, life: Record, moment: Record) -> None:
 
 
 @inlined
-def _vote(life: Record, label: int) -> None:
+def _vote(life: Struct, label: int) -> None:
     """The leader stays in place 0. A new label takes over the place with the fewest votes."""
     place = 0
     if label != life.labels[0]:
@@ -296,12 +296,12 @@ def _end_visit(board: Board, slot: int, index: int, time: float) -> float:
 
 
 @inlined
-def _is_present(life: Record, moment: Record) -> bool:
+def _is_present(life: Struct, moment: Struct) -> bool:
     return abs(moment.time - life.shown_time) < _PRESENT_FOR + _SLACK
 
 
 @brief
-def _miss(board: Board, slot: int, moment: Record) -> bool:
+def _miss(board: Board, slot: int, moment: Struct) -> bool:
     """Settle what a track's absence settles. Returns whether it is lost."""
     life = board.lives[slot]
     if _is_present(life, moment):
@@ -322,7 +322,7 @@ def _miss(board: Board, slot: int, moment: Record) -> bool:
 
 
 @inlined
-def _survey(board: Board, moment: Record) -> None:
+def _survey(board: Board, moment: Struct) -> None:
     """Let the lost tracks go, and count those in each zone. At an infinite time, all are lost."""
     state, kept = board.state[0], 0
     for place in range(state.recent_count):
@@ -347,7 +347,7 @@ def _survey(board: Board, moment: Record) -> None:
 
 
 @inlined
-def _note(board: Board, kind: int, life: Record) -> Record:
+def _note(board: Board, kind: int, life: Struct) -> Struct:
     state = board.state[0]
     entry = board.log[state.logged]
     state.logged += 1

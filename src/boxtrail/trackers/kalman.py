@@ -4,13 +4,13 @@ import numpy as np
 
 from boxtrail.boxes import Box
 from boxtrail.jit import inlined
-from boxtrail.trackers.state import Record
+from boxtrail.trackers.state import Struct
 
 PerAxis = tuple[float, float, float, float]  # for centre x, centre y, width (or aspect) and height
 
 
 @inlined
-def box_of(track: Record, filters_aspect: bool) -> Box:
+def box_of(track: Struct, filters_aspect: bool) -> Box:
     x, y, height = track.mean[0], track.mean[1], track.mean[3]
     width = track.mean[2] * height if filters_aspect else track.mean[2]
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
@@ -23,7 +23,7 @@ def measure(box: Box, filters_aspect: bool) -> PerAxis:
 
 
 @inlined
-def start(track: Record, measured: PerAxis, variance: PerAxis, velocity_variance: PerAxis) -> None:
+def start(track: Struct, measured: PerAxis, variance: PerAxis, velocity_variance: PerAxis) -> None:
     for axis in range(4):
         track.mean[axis], track.velocity[axis] = measured[axis], 0.0
         track.variance[axis], track.velocity_variance[axis] = variance[axis], velocity_variance[axis]
@@ -31,7 +31,7 @@ def start(track: Record, measured: PerAxis, variance: PerAxis, velocity_variance
 
 
 @inlined
-def predict(track: Record, step: float, drift: PerAxis, acceleration: PerAxis, coupling: float) -> None:
+def predict(track: Struct, step: float, drift: PerAxis, acceleration: PerAxis, coupling: float) -> None:
     """`drift` and `acceleration` are the variances that position and velocity gain in a unit of time.
 
     `coupling` is 1 if a change of velocity moves the position within the same step (trail), and 0 if it
@@ -48,7 +48,7 @@ def predict(track: Record, step: float, drift: PerAxis, acceleration: PerAxis, c
 
 
 @inlined
-def correct(track: Record, measured: PerAxis, noise: PerAxis) -> None:
+def correct(track: Struct, measured: PerAxis, noise: PerAxis) -> None:
     for axis in range(4):
         weight = 1 / (track.variance[axis] + noise[axis])
         gain, velocity_gain = track.variance[axis] * weight, track.covariance[axis] * weight
@@ -61,7 +61,7 @@ def correct(track: Record, measured: PerAxis, noise: PerAxis) -> None:
 
 
 @inlined
-def warp(track: Record, motion: np.ndarray, zoom: tuple[float, float]) -> None:
+def warp(track: Struct, motion: np.ndarray, zoom: tuple[float, float]) -> None:
     """Move a width-and-height filter with the camera. One frame's zoom barely touches the variances."""
     a, b, c, d = motion[0, 0], motion[0, 1], motion[1, 0], motion[1, 1]
     x, y = track.mean[0], track.mean[1]

@@ -7,7 +7,7 @@ import numpy as np
 from boxtrail.trackers.assignment import COLUMN, PAIR
 from boxtrail.trackers.overlaps import allocate_bit_sets
 
-Record = Any  # one element of an array of records
+Struct = Any  # one element of an array of records
 
 TRACK = np.dtype(
     [

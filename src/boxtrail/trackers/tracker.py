@@ -59,7 +59,7 @@ class Tracker:
         self.compensates_motion: bool = settings.compensates_motion
         self._work = allocate(new_scene(frame_rate), settings.as_array(), capacity=64, embedding_length=0)
         self._block, self._block_used = _new_block(0), 0
-        self._last_frame: camera_motion.View | None = None
+        self._last_frame: camera_motion.GreyFrame | None = None
         _compiled_step()  # so that the first update does not wait for it
 
     def update(

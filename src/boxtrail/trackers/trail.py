@@ -11,7 +11,7 @@ from boxtrail.trackers import kalman
 from boxtrail.trackers.assignment import NONE
 from boxtrail.trackers.kalman import PerAxis, measure
 from boxtrail.trackers.overlaps import BinLayout, find_near
-from boxtrail.trackers.state import Record, Workspace
+from boxtrail.trackers.state import Struct, Workspace
 
 _CONFIRMED, _TENTATIVE, _LEAP = range(3)  # the rounds of matching
 
@@ -53,13 +53,13 @@ def _variances(deviations: PerAxis, width: float, height: float) -> PerAxis:
 
 
 @inlined
-def _measurement_noise(width: float, height: float, detection: Record) -> PerAxis:
+def _measurement_noise(width: float, height: float, detection: Struct) -> PerAxis:
     factor = 1 + _WEAK_NOISE * max(0.0, 1 - detection.strength)
     return _variances(_MEASUREMENT, factor * width, factor * height)
 
 
 @inlined
-def _strength(score: float, scene: Record) -> float:
+def _strength(score: float, scene: Struct) -> float:
     return min(score * scene.strength_per_score, _MAX_STRENGTH)
 
 
@@ -94,7 +94,7 @@ def _outscores(detections: np.ndarray, one: int, other: int) -> bool:
 
 
 @inlined
-def start(track: Record, detection: Record, box: Box) -> None:
+def start(track: Struct, detection: Struct, box: Box) -> None:
     measured = measure(box, False)
     _, _, width, height = measured
     noise = _measurement_noise(width, height, detection)
@@ -104,7 +104,7 @@ def start(track: Record, detection: Record, box: Box) -> None:
 
 
 @inlined
-def predict(track: Record, seconds: float, scene: Record) -> None:
+def predict(track: Struct, seconds: float, scene: Struct) -> None:
     width, height, velocity, scale = track.mean[2], track.mean[3], track.velocity, scene.noise_scale
     drift, base = _variances(_DRIFT, width, height), _variances(_ACCELERATION, width, height)
     drift = drift[0] * scale[0], drift[1] * scale[1], drift[2] * scale[2], drift[3] * scale[3]
@@ -118,7 +118,7 @@ def predict(track: Record, seconds: float, scene: Record) -> None:
 
 
 @inlined
-def _is_newcomer(track: Record, expected: Box, box: Box, scene: Record, settings: Record) -> bool:
+def _is_newcomer(track: Struct, expected: Box, box: Box, scene: Struct, settings: Struct) -> bool:
     """Whether a box is a new object that came in where a lost track left the picture.
 
     It is if the track is predicted past the picture's edge, and the box lags far behind it. Only their inner
@@ -139,7 +139,7 @@ def _is_newcomer(track: Record, expected: Box, box: Box, scene: Record, settings
 
 
 @inlined
-def _reach(track: Record, scene: Record, settings: Record) -> float:
+def _reach(track: Struct, scene: Struct, settings: Struct) -> float:
     """How many box sizes a track may leap. A new track may leap farther, as its velocity is unknown."""
     seconds = scene.step if track.lost else track.unseen
     frames = min(max(seconds / scene.period, 1.0), _LEAP_MAX_FRAMES)
@@ -147,21 +147,21 @@ def _reach(track: Record, scene: Record, settings: Record) -> float:
 
 
 @inlined
-def search_area(track: Record, expected: Box, scene: Record, settings: Record) -> Box:
+def search_area(track: Struct, expected: Box, scene: Struct, settings: Struct) -> Box:
     share = max(settings.margin, _reach(track, scene, settings) - 1) if track.hits == 1 else settings.margin
     return widen(expected, share)
 
 
 @inlined
 def match_gain(
-    track: Record,
+    track: Struct,
     expected: Box,
-    detection: Record,
+    detection: Struct,
     box: Box,
     appearance: float,
     nearby: int,
-    scene: Record,
-    settings: Record,
+    scene: Struct,
+    settings: Struct,
 ) -> tuple[int, float]:
     """The round in which a pair competes, and its gain.
 
@@ -196,7 +196,7 @@ def match_gain(
 
 
 @inlined
-def _leap_gain(track: Record, detection: Record, measured: PerAxis, reach: float) -> float:
+def _leap_gain(track: Struct, detection: Struct, measured: PerAxis, reach: float) -> float:
     """A track may jump to an unmatched box of its shape, in case it is fast, has turned or scores low."""
     x, y, width, height = track.mean[0], track.mean[1], track.mean[2], track.mean[3]
     if detection.score < _LEAP_MIN_SCORE_SHARE * track.usual_score:
@@ -209,7 +209,7 @@ def _leap_gain(track: Record, detection: Record, measured: PerAxis, reach: float
 
 
 @inlined
-def correct(track: Record, detection: Record, box: Box, round_: int, scene: Record, settings: Record) -> None:
+def correct(track: Struct, detection: Struct, box: Box, round_: int, scene: Struct, settings: Struct) -> None:
     measured, noise = measure(box, False), _measurement_noise(track.mean[2], track.mean[3], detection)
     if track.hits == 1 or round_ == _LEAP:
         for axis in range(2):  # an error too large to be noise means that the velocity was wrong
@@ -228,7 +228,7 @@ def correct(track: Record, detection: Record, box: Box, round_: int, scene: Reco
 
 @inlined
 def _learn(
-    scene: Record, track: Record, detection: Record, measured: PerAxis, noise: PerAxis, settings: Record
+    scene: Struct, track: Struct, detection: Struct, measured: PerAxis, noise: PerAxis, settings: Struct
 ) -> None:
     """Update the scene's usual score and noise scale, which are running means over its matches."""
     scene.learnt_matches = min(scene.learnt_matches + 1, _SCENE_MEMORY)
@@ -243,7 +243,7 @@ def _learn(
 
 
 @inlined
-def _vote(track: Record, detection: Record) -> None:
+def _vote(track: Struct, detection: Struct) -> None:
     """A track changes its label once other labels have outscored it for long enough."""
     if detection.label == track.label:
         track.label_lead = min(track.label_lead + detection.score, _MAX_LABEL_LEAD)
@@ -255,7 +255,7 @@ def _vote(track: Record, detection: Record) -> None:
 
 
 @inlined
-def _evidence(detection: Record) -> float:
+def _evidence(detection: Struct) -> float:
     return max(detection.strength**4, _MIN_EVIDENCE)
 
 
@@ -275,7 +275,7 @@ def is_separate(work: Workspace, layout: BinLayout, column: int) -> bool:
 
 
 @inlined
-def add_evidence(work: Workspace, layout: BinLayout, track: Record, round_: int) -> bool:
+def add_evidence(work: Workspace, layout: BinLayout, track: Struct, round_: int) -> bool:
     """Add a tentative track's new match to its evidence, and say whether that confirms it."""
     if round_ == _LEAP:
         return False
@@ -285,12 +285,12 @@ def add_evidence(work: Workspace, layout: BinLayout, track: Record, round_: int)
 
 
 @inlined
-def survives_miss(track: Record) -> bool:
+def survives_miss(track: Struct) -> bool:
     """Whether a tentative track is kept after one miss. Weak objects are often missed early on."""
     return track.hits > 1 and not track.lost
 
 
 @inlined
-def is_confirmed_at_once(detection: Record) -> bool:
+def is_confirmed_at_once(detection: Struct) -> bool:
     """Whether a box in a source's first frame is confirmed at once."""
     return detection.strength > _FIRST_FRAME_STRENGTH
