@@ -28,7 +28,7 @@ def summing(function: Function) -> Function:
     return _compile(function, nogil=True, fastmath={"reassoc", "contract"})
 
 
-def brief(function: Function) -> Function:
+def no_alloc_kernel(function: Function) -> Function:
     """For a kernel that takes microseconds. It keeps the GIL, and neither it nor its helpers can allocate.
 
     It is compiled without Numba's reference counts, so an array argument costs a tenth as much to pass.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxtrail.boxes import box_at
-from boxtrail.jit import brief, inlined
+from boxtrail.jit import inlined, no_alloc_kernel
 from boxtrail.trackers.regions import Region
 from boxtrail.trackers.state import Struct
 
@@ -40,7 +40,7 @@ def pack(regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarray]:
     return records, np.concatenate([np.empty((0, 2)), *(region.corners for region in regions)])
 
 
-@brief
+@no_alloc_kernel
 def _mark_outside(
     xyxy: np.ndarray, anchor: Point, zones: np.ndarray, corners: np.ndarray, is_outside: np.ndarray
 ) -> None:

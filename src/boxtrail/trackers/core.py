@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxtrail.boxes import Box, box_at, enclose
-from boxtrail.jit import brief, inlined
+from boxtrail.jit import inlined, no_alloc_kernel
 from boxtrail.trackers import bytetrack, trail
 from boxtrail.trackers.assignment import NONE, assign
 from boxtrail.trackers.coverage import NOT_AT_ALL, WHOLLY, coverage
@@ -21,7 +21,7 @@ _MAX_UNWATCHED = 10.0  # seconds that a track can wait to be looked at, on top o
 Arrays = tuple[np.ndarray, ...]
 
 
-@brief
+@no_alloc_kernel
 def step(
     work: Workspace,
     rows: np.ndarray,
@@ -66,7 +66,7 @@ def step(
     return _report(work, out, out_start)
 
 
-@brief
+@no_alloc_kernel
 def forecast(
     tracks: np.ndarray, scenes: np.ndarray, all_settings: np.ndarray, time: float, xyxy: np.ndarray
 ) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxtrail.boxes import box_at
-from boxtrail.jit import brief, inlined
+from boxtrail.jit import inlined, no_alloc_kernel
 from boxtrail.trackers.borders import Point, between, depth_in, offset, passage, passes_between
 from boxtrail.trackers.state import Struct
 
@@ -99,7 +99,7 @@ class Board(NamedTuple):
 Rows = tuple[np.ndarray, ...]  # slots, ids, xyxy, classes, origins or nothing, and whether each is carried
 
 
-@brief
+@no_alloc_kernel
 def advance(board: Board, moments: np.ndarray, rows: Rows, start: int) -> tuple[int, int]:
     """Go through the frames from `start` while the log has room. Returns the next, and the log's length."""
     state, row = board.state[0], moments[start - 1].stop if start else 0
@@ -204,7 +204,7 @@ def _vote(life: Struct, label: int) -> None:
     life.label = label if has_taken_over else life.labels[0]
 
 
-@brief
+@no_alloc_kernel
 def _move(board: Board, slot: int, point: Point, margin: float, seconds: float) -> None:
     life, corners = board.lives[slot], board.corners
     before = life.x, life.y
@@ -223,7 +223,7 @@ def _move(board: Board, slot: int, point: Point, margin: float, seconds: float) 
     life.x, life.y = point
 
 
-@brief
+@no_alloc_kernel
 def _leap(board: Board, slot: int, index: int, point: Point, margin: float, seconds: float) -> None:
     """A step that ends on the side where it began may have gone right through the zone."""
     life, zone, standing = board.lives[slot], board.regions[index], board.standings[slot, index]
@@ -258,7 +258,7 @@ def _observe(
         standing.visit_start = life.last_time
 
 
-@brief
+@no_alloc_kernel
 def _settle_near(board: Board, slot: int, index: int) -> None:
     """Accept a crossing within the margin. Only once, or a box that wanders there would go on counting."""
     standing = board.standings[slot, index]
@@ -300,7 +300,7 @@ def _is_present(life: Struct, moment: Struct) -> bool:
     return abs(moment.time - life.shown_time) < _PRESENT_FOR + _SLACK
 
 
-@brief
+@no_alloc_kernel
 def _miss(board: Board, slot: int, moment: Struct) -> bool:
     """Settle what a track's absence settles. Returns whether it is lost."""
     life = board.lives[slot]
