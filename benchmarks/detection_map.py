@@ -18,7 +18,7 @@ TOLERANCE = 0.01
 
 
 def with_boxtrail(model: Path, data: Path, size: int, precision: str) -> tuple[float, float]:
-    from boxtrail.eval.detection import evaluate_detector
+    from boxtrail.eval.detection.runs import evaluate_detector
     from boxtrail.formats.datasets import read_dataset
 
     scores = evaluate_detector(read_dataset(data, split="val"), model, imgsz=size, precision=precision).scores

@@ -13,7 +13,7 @@ import av
 import numpy as np
 
 from boxtrail import Detections, Tracker, defaults
-from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.tracking import Scores, combine, score_tracks
 from boxtrail.formats.tables import BoxTable, read_boxes
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from boxtrail.eval.six_case import six_case_iou
+from boxtrail.eval.metrics.six_case import six_case_iou
 from boxtrail.formats.tables import BoxTable
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -6,7 +6,7 @@ import numpy as np
 from recorded import SETS, Sequence, data, images, load, thin
 
 import boxtrail
-from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.formats.tables import BoxTable
 from boxtrail.scenes.clips import FRAME_RATE, SIDE, generate_clip
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.eval.report.files import to_json
 from boxtrail.scenes import BUNDLED_MODEL
 from boxtrail.scenes.clips import write_clip
 from boxtrail.training import train
@@ -128,7 +129,7 @@ def test_a_study_resumes_outlives_a_failure_and_scores_unseen_videos(tmp_path, t
     report = study.run()
 
     assert trainings == [0.01, 1, 0.1]
-    rows = json.loads(report.as_json())["rows"]
+    rows = json.loads(to_json(report))["rows"]
     assert [row["lr"] for row in rows] == [0.01, 0.1]
     assert all(row["map50"] > 0.8 and row["hota"] > 60 and row["fps"] > 0 for row in rows)
     page = (out / "report.html").read_text()

@@ -53,11 +53,11 @@ def bench(
     if gt_first_frame is not None and not gt:
         raise InputError("there is no --gt, so --gt-first-frame cannot be used")
 
-    from boxtrail.eval.bench import official_models, run_bench
-    from boxtrail.eval.bench_report import bench_report
-    from boxtrail.eval.hardware import describe_hardware
     from boxtrail.eval.setups import Grid
-    from boxtrail.eval.speed import Effort
+    from boxtrail.eval.speed.bench import official_models, run_bench
+    from boxtrail.eval.speed.hardware import describe_hardware
+    from boxtrail.eval.speed.report import bench_report
+    from boxtrail.eval.speed.timing import Effort
     from boxtrail.formats.sequences import pair_sequences
 
     labels = [sequence.truth for sequence in pair_sequences(None, gt)]

@@ -10,7 +10,7 @@ from boxtrail.cli import console, options, results, rows
 from boxtrail.errors import InputError
 
 if TYPE_CHECKING:
-    from boxtrail.eval.report import Report
+    from boxtrail.eval.report.content import Report
     from boxtrail.formats.sequences import Sequence
 
 _MOST_FRAMES = 10**15
@@ -92,7 +92,7 @@ def evaluate(
     }
 
     if data:
-        from boxtrail.eval.detection_report import detection_report
+        from boxtrail.eval.detection.report import detection_report
         from boxtrail.eval.setups import Grid
         from boxtrail.formats.coco import is_coco_file
 
@@ -128,7 +128,7 @@ def evaluate(
     if not any(labels):
         _refuse("there is no ground truth", gt_first_frame=gt_first_frame is not None)
     if tracks:
-        from boxtrail.eval.result_files import find_result_files
+        from boxtrail.eval.tracking.result_files import find_result_files
 
         _refuse(
             "--tracks scores a finished result",
@@ -192,9 +192,9 @@ def _score_files(
     *,
     prefer_footage: bool,
 ) -> "Report":
-    from boxtrail.eval.result_files import known_length, score_result_files
-    from boxtrail.eval.scoring import read_truths
-    from boxtrail.eval.tracking_report import tracking_report
+    from boxtrail.eval.tracking.report import tracking_report
+    from boxtrail.eval.tracking.result_files import known_length, score_result_files
+    from boxtrail.eval.tracking.scoring import read_truths
 
     truths = read_truths(sequences, gt_first_frame)
     lengths = [known_length(sequence, frames, prefer_footage=prefer_footage) for sequence in sequences]
@@ -212,10 +212,10 @@ def _score_engines(
     gt_first_frame: int | None,
     **settings: Any,
 ) -> "Report":
-    from boxtrail.eval.runs import score_engines
-    from boxtrail.eval.scoring import read_truths
     from boxtrail.eval.setups import Grid
-    from boxtrail.eval.tracking_report import tracking_report
+    from boxtrail.eval.tracking.report import tracking_report
+    from boxtrail.eval.tracking.runs import score_engines
+    from boxtrail.eval.tracking.scoring import read_truths
 
     truths = read_truths(sequences, gt_first_frame) if any(sequence.truth for sequence in sequences) else None
     grid = Grid(*choices)

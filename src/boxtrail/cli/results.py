@@ -11,7 +11,7 @@ from boxtrail.cli import console
 from boxtrail.errors import InputError
 
 if TYPE_CHECKING:
-    from boxtrail.eval.report import Report, Table
+    from boxtrail.eval.report.content import Report, Table
 
 Out = Annotated[
     list[str] | None,
@@ -39,7 +39,7 @@ class Destinations:
     def __init__(
         self, out: list[str] | None, *, as_json: bool, overwrite: bool, inputs: Iterable[Path] = ()
     ) -> None:
-        from boxtrail.eval.report import check_report_paths
+        from boxtrail.eval.report.files import check_report_paths
 
         self._as_json = as_json
         self._as_json_lines = "-" in (out or [])
@@ -49,22 +49,22 @@ class Destinations:
         check_report_paths(self._paths, inputs=inputs, overwrite=overwrite)
 
     def deliver(self, report: "Report") -> None:
+        from boxtrail.eval.report.files import to_json, to_json_lines, write_report
+
         try:
-            self._print(report)
+            as_text = to_json if self._as_json else to_json_lines if self._as_json_lines else _to_text
+            sys.stdout.buffer.write(as_text(report).encode(sys.stdout.encoding, "backslashreplace"))
+            sys.stdout.flush()
         finally:  # a closed pipe must not cost the files
             for path in self._paths:
-                report.write(path)
+                write_report(report, path)
                 console.say(f"wrote {path}")
 
-    def _print(self, report: "Report") -> None:
-        if self._as_json or self._as_json_lines:
-            text = report.as_json() if self._as_json else report.as_json_lines()
-        else:
-            tables = [_aligned(table) for table in (report.table, *report.details) if table.printed]
-            blocks = [*tables, list(map(_printable, report.notes))]
-            text = "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
-        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
-        sys.stdout.flush()
+
+def _to_text(report: "Report") -> str:
+    tables = [_aligned(table) for table in (report.table, *report.details) if table.printed]
+    blocks = [*tables, list(map(_printable, report.notes))]
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
 
 
 def _aligned(table: "Table") -> list[str]:

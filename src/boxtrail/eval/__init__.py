@@ -1,1 +1,1 @@
-"""Scores, timings and reports."""
+"""Accuracy and speed. Each folder imports only earlier ones: metrics, report, tracking, detection, speed."""

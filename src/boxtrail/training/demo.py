@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from boxtrail.errors import InputError
-from boxtrail.eval.ground_truth import GroundTruth
+from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.tracking import score_tracks
 from boxtrail.formats.tables import BoxTable
 from boxtrail.names import ClassNames

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.eval.report import Report
+from boxtrail.eval.report.content import Report
+from boxtrail.eval.report.files import write_report
 from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.files import check_outputs
 from boxtrail.names import ClassNames
@@ -61,7 +62,7 @@ class Study:
                     logger.warning("%s", self.failures[-1])
         rows = [row for run in state["runs"].values() for row in run.get("rows", {}).values()]
         report = study_report(rows, len(trial.videos), self.min_score, self.failures)
-        report.write(self.folder / REPORT)
+        write_report(report, self.folder / REPORT)
         return report
 
     def _check(self, overwrite: bool) -> None:

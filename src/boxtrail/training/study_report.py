@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from boxtrail.eval.hardware import describe_hardware
-from boxtrail.eval.report import Column, Plot, Report, Row, Table
+from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
+from boxtrail.eval.speed.hardware import describe_hardware
 
 
 def study_report(rows: list[Row], clips: int, min_score: float, failures: list[str]) -> Report:
@@ -34,7 +34,7 @@ def study_report(rows: list[Row], clips: int, min_score: float, failures: list[s
     ]
 
     def figures() -> Iterator[Plot]:
-        from boxtrail.eval.plots import speed_against_accuracy
+        from boxtrail.eval.report.plots import speed_against_accuracy
 
         if rows:
             points = [(_label(row), row["fps"], row["hota"]) for row in rows]

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from boxtrail.eval.class_names import new_numbers
-from boxtrail.eval.detection import evaluate_detector
-from boxtrail.eval.ground_truth import GroundTruth
-from boxtrail.eval.runs import describe_run, track_sequence
+from boxtrail.eval.detection.runs import evaluate_detector
+from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.tracking import combine, score_tracks
+from boxtrail.eval.tracking.runs import describe_run, track_sequence
 from boxtrail.formats.labels import Dataset
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from boxtrail.errors import InputError
-from boxtrail.eval.ground_truth import GroundTruth, has_frame_zero
+from boxtrail.eval.metrics.ground_truth import GroundTruth, has_frame_zero
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import upright_size
 from boxtrail.formats.labels import LabelledImage, NoDatasetError, to_xyxy

@@ -1,0 +1,155 @@
+"""The report of `boxtrail eval --data`."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxtrail.eval.detection.runs import CONF, DetectionRow, evaluate_detector
+from boxtrail.eval.metrics.detection_scores import ERROR_KINDS, DetectionScores
+from boxtrail.eval.report.columns import DESCRIPTION, distinguishing_labels, input_text
+from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
+from boxtrail.eval.setups import Grid, Progress, no_progress
+from boxtrail.formats.datasets import read_dataset
+from boxtrail.formats.labels import HELD_OUT
+from boxtrail.runtime.detector import Detector
+
+_SCORES = [
+    Column("map50", "mAP50", 3),
+    Column("map50_95", "mAP50-95", 3),
+    Column("best_conf", "best conf", 3),
+    Column("f1", "F1", 3),
+    Column("box_precision", "P", 3),
+    Column("box_recall", "R", 3),
+    *(Column(f"errors_{kind}", kind.replace("_", " ")) for kind in ERROR_KINDS),
+]
+_BY_CLASS = [
+    Column("class", "class"),
+    Column("objects", "objects"),
+    Column("ap50", "AP50", 3),
+    Column("ap50_95", "AP50-95", 3),
+    Column("box_precision", "P", 3),
+    Column("box_recall", "R", 3),
+]
+_MOST_PRINTED_CLASSES = 20
+
+
+def detection_report(
+    data: Path,
+    grid: Grid,
+    *,
+    split: str | None = None,
+    box_order: str | None = None,
+    conf: float | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Report:
+    """`options` are the other ones of `Detector`. In JSON, the first row is also at the top level."""
+    dataset = read_dataset(data, split=split or HELD_OUT, box_order=box_order)
+    options["conf"] = CONF if conf is None else conf
+    setups = [setup.detector_options | options for setup in grid.setups()]
+    for setup in setups[1:]:  # a mistake in the last row should not wait for the first
+        Detector(**setup)
+    results = []
+    for number, setup in enumerate(setups, 1):
+        with progress(f"row {number} of {len(setups)}", len(dataset.images)) as advance:
+            results.append(evaluate_detector(dataset, on_image=advance, **setup))
+
+    rows = [_row(result) for result in results]
+    labels = distinguishing_labels(rows)
+    details = [
+        Table(
+            _BY_CLASS,
+            row["classes"],
+            f"By class: {label}" if len(rows) > 1 else "By class",
+            printed=len(rows) == 1 and 1 < len(row["classes"]) <= _MOST_PRINTED_CLASSES,
+        )
+        for label, row in zip(labels, rows, strict=True)
+    ]
+    part = "all" if dataset.split == "all" else f"the {dataset.split} split"
+    notes = [
+        f"Scored on {part} of a {dataset.format} dataset: {len(dataset.images)} images, with "
+        f"{rows[0]['objects']} objects of {len(rows[0]['classes'])} classes.",
+        f"mAP counts boxes from a confidence of {options['conf']:g}. F1, precision (P), recall (R) and the "
+        "errors are counted at IoU 0.5, at the confidence with the best F1.",
+    ]
+    if len({tuple(entry["class"] for entry in row["classes"]) for row in rows}) > 1:
+        notes.append(
+            "The models know different classes, so their rows are not comparable; choose with --classes."
+        )
+    summary = {**rows[0], "images": len(dataset.images), "format": dataset.format, "split": dataset.split}
+    figures = partial(
+        _figures, [(label, result.scores) for label, result in zip(labels, results, strict=True)]
+    )
+    return Report(
+        f"Detection scores on {data}",
+        Table([*DESCRIPTION, *_SCORES], rows),
+        summary,
+        notes,
+        details,
+        figures,
+    )
+
+
+def _row(result: DetectionRow) -> Row:
+    scores = result.scores
+    correct, predicted = scores.confusion.diagonal(), scores.confusion.sum(axis=0)
+    return {
+        "model": result.model,
+        "input_shape": result.input_shape,
+        "input": input_text(result.input_shape),
+        "engine": result.engine,
+        "device": result.device,
+        "precision": result.precision,
+        "map50": scores.map50,
+        "map50_95": scores.map50_95,
+        "best_conf": scores.confidence,
+        "f1": scores.f1,
+        "box_precision": scores.precision,
+        "box_recall": scores.recall,
+        **{f"errors_{kind}": count for kind, count in scores.errors.items()},
+        "objects": int(scores.objects.sum()),
+        "classes": [
+            {
+                "class": scores.names[index],
+                "objects": scores.objects[index],
+                "ap50": scores.ap[index, 0],
+                "ap50_95": scores.ap[index].mean(),
+                "box_precision": correct[index] / predicted[index] if predicted[index] else None,
+                "box_recall": correct[index] / scores.objects[index],
+            }
+            for index in np.flatnonzero(scores.objects)
+        ],
+        "confusion": _confusion_cells(scores),
+    }
+
+
+def _confusion_cells(scores: DetectionScores) -> list[Row]:
+    """Only those that are not zero. None stands for the background, since a class may have that name."""
+    names = [*scores.names, None]
+    return [
+        {"labelled": names[row], "predicted": names[column], "count": scores.confusion[row, column]}
+        for row, column in np.argwhere(scores.confusion)
+    ]
+
+
+def _figures(rows: list[tuple[str, DetectionScores]]) -> Iterator[Plot]:
+    from boxtrail.eval.detection import plots
+
+    yield Plot("Precision against recall", plots.precision_recall_figure(rows))
+    yield Plot("F1 by confidence", plots.confidence_figure(rows), "The dot marks the best.")
+    yield Plot(
+        "Errors",
+        plots.errors_figure(rows),
+        "Localisation: a box of the right class that is badly placed or repeated. Wrong class: a box on "
+        "an object of another class. Background: any other false box. "
+        "Missed: an object that none of these accounts for.",
+    )
+    for label, scores in rows:
+        yield Plot(
+            f"Confusion matrix: {label}" if len(rows) > 1 else "Confusion matrix",
+            plots.confusion_figure(scores),
+            f"At IoU 0.5 and a confidence of {scores.confidence:g}. The shade is the share of the row.",
+        )

@@ -1,0 +1,1 @@
+"""The metrics themselves: boxes in, scores out. Nothing here runs a model."""

@@ -1,0 +1,1 @@
+"""Timing models, for `boxtrail bench`."""

@@ -1,0 +1,179 @@
+"""Timing a grid of set-ups, each in a fresh process."""
+
+import logging
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.eval.metrics.ground_truth import GroundTruth
+from boxtrail.eval.report.content import Row
+from boxtrail.eval.setups import Grid, Setup
+from boxtrail.eval.speed.timing import Clip, Effort, Launch, checked_detector, measure
+from boxtrail.eval.tracking.runs import score_engines
+from boxtrail.eval.tracking.scoring import check_scorable, read_truths
+from boxtrail.export.isolation import run_isolated
+from boxtrail.formats.sequences import Sequence, pair_sequences
+from boxtrail.runtime.detector import Detector
+from boxtrail.runtime.download import OFFICIAL_MODELS
+from boxtrail.runtime.engines import check_choice
+from boxtrail.runtime.letterbox import Shape, parse_imgsz
+from boxtrail.runtime.models import untrained_model
+from boxtrail.runtime.run import track
+from boxtrail.runtime.sources import open_source
+from boxtrail.scenes.clips import write_clip
+from boxtrail.trackers.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+_GENERATED_SEED = 1_000_002
+_GENERATED_FRAMES = 120
+_UNTRAINED_CLASSES = 80
+_ACCURACY = ("six_case_iou", "six_case_iou_without_case_1", "hota", "mota", "idf1", "id_switches")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: list[Row]
+    clip: Row
+    notes: list[str]
+    failures: list[str]
+
+
+@dataclass(frozen=True)
+class _Case:
+    name: str  # the model, as the user gave it
+    untrained: bool
+    setup: Setup
+
+    def detector_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        if self.untrained and options["classes"]:
+            # An untrained model has no names, and only the number of classes matters to its speed.
+            count = len(re.split("[,+]", ",".join(options["classes"])))
+            options = options | {"classes": range(min(count, _UNTRAINED_CLASSES))}
+        return self.setup.detector_options | options
+
+
+def official_models(sizes: list[str]) -> list[str]:
+    """From `--sizes n,s`."""
+    terms = [term.strip().lower().removeprefix("yolov8") for item in sizes for term in item.split(",")]
+    for term in terms:
+        if f"yolov8{term}" not in OFFICIAL_MODELS:
+            hint = "; the input size is --imgsz" if term.isdecimal() else ""
+            raise InputError(f"--sizes takes the model sizes n, s, m, l and x, not {term!r}{hint}")
+    return [f"yolov8{term}" for term in terms]
+
+
+def run_bench(
+    grid: Grid,
+    source: Path | None,
+    gt: Path | None,
+    max_frames: int | None,
+    effort: Effort,
+    *,
+    untrained: bool = False,
+    gt_first_frame: int | None = None,
+    **options: Any,
+) -> Outcome:
+    """`untrained` is for the official names among the models. `options` are the other ones of `Detector`."""
+    with _sequence(source, gt) as sequence:
+        clip, shape = _open_clip(sequence.footage, max_frames)
+        described = {"name": str(source or "a generated clip"), "width": shape[1], "height": shape[0]}
+        truths = read_truths([sequence], gt_first_frame) if gt else []
+        cases, notes = _plan(grid, untrained, truths, options)
+        rows, failures = [], []
+        for number, case in enumerate(cases, 1):
+            label = f"row {number} of {len(cases)}, {case.name}"
+            row: Row = {"model": case.name, "untrained": case.untrained, "tracker": case.setup.tracker}
+            try:
+                if truths and not case.untrained:
+                    (run,) = score_engines(
+                        [case.setup], [sequence], truths, frames=clip.max_frames, **options
+                    )
+                    row |= {key: run.row[key] for key in _ACCURACY}
+                    notes += run.sequences[0].notes
+                rows.append(row | _time(case, clip, effort, options, label))
+            except BoxtrailError as error:
+                if type(error) is not BoxtrailError:  # bad input or damage, which every row would meet
+                    raise
+                failures.append(str(error))  # a large model that runs out of memory must not cost the rest
+                continue
+            log.info("%s: %.1f FPS", label, rows[-1]["fps"])
+    if not rows:
+        raise BoxtrailError(failures[0])
+    return Outcome(rows, described, list(dict.fromkeys(notes)), failures)
+
+
+@contextmanager
+def _sequence(source: Path | None, gt: Path | None) -> Iterator[Sequence]:
+    if source is None:
+        if gt:
+            raise InputError("--gt needs the clip that it labels; give it with --source")
+        with tempfile.TemporaryDirectory(prefix="boxtrail-") as folder:
+            write_clip(Path(folder, "clip"), _GENERATED_SEED, _GENERATED_FRAMES)
+            yield pair_sequences(Path(folder, "clip"), None)[0]
+        return
+    sequences = pair_sequences(source, gt)
+    if len(sequences) > 1:
+        raise InputError(f"{source} holds {len(sequences)} sequences, and bench times one clip; name one")
+    yield sequences[0]
+
+
+def _open_clip(path: Path, max_frames: int | None) -> tuple[Clip, Shape]:
+    """A limit that the clip does not reach is dropped, since scoring would take it for the length."""
+    with closing(open_source(path)) as source:
+        if max_frames and sum(1 for _ in islice(source.frames(), max_frames)) < max_frames:
+            max_frames = None
+        return Clip(path, max_frames), source.shape
+
+
+def _plan(
+    grid: Grid, untrained: bool, truths: list[GroundTruth], options: dict[str, Any]
+) -> tuple[list[_Case], list[str]]:
+    """Every combination that can run, and notes on the others. A choice that fits none is an error."""
+    asked = grid.combinations()
+    for setup in asked:  # before any download or export
+        check_choice(setup.engine, options["device"], setup.precision)
+        Tracker(setup.tracker)
+        if setup.imgsz:
+            parse_imgsz(setup.imgsz)
+    models = grid.models or []
+    built = {name: str(untrained_model(name)) for name in models if untrained and name in OFFICIAL_MODELS}
+    if untrained and not built:
+        raise InputError("--untrained builds the official architectures; choose them with --sizes")
+
+    setups = replace(grid, models=[built.get(name, name) for name in models]).setups()
+    cases, refusals = [], []
+    served: set[tuple[str, Any]] = set()
+    for choice, setup in zip(asked, setups, strict=True):
+        case, parts = _Case(choice.model, choice.model in built, setup), set(vars(choice).items())
+        try:
+            detector = Detector(**case.detector_options(options))
+        except InputError as error:
+            refusals.append((parts, error))
+            continue
+        if truths and not case.untrained:
+            check_scorable(truths[0], options["classes"], detector.model.names)
+        cases.append(case)
+        served |= parts
+    for parts, refusal in refusals:
+        if parts - served:
+            raise refusal
+    return cases, [f"Left out: {refusal}." for _, refusal in refusals]
+
+
+def _time(case: _Case, clip: Clip, effort: Effort, options: dict[str, Any], label: str) -> Row:
+    options = case.detector_options(options)
+    # Done once and cached, so not start-up time: compiling kernels, checking the engine, building a plan.
+    list(track(open_source(clip.path), tracker=case.setup.tracker, max_frames=3, **options))
+    with closing(open_source(clip.path)) as source:
+        workers = checked_detector(source, options).concurrency
+    launch = Launch(Path.cwd(), workers, time.time())
+    return run_isolated(partial(measure, clip, effort, case.setup.tracker, options, launch), label)

@@ -1,0 +1,207 @@
+"""Timing one set-up on one clip. `measure` expects a process of its own."""
+
+import itertools
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from boxtrail.errors import DamagedSourceError
+from boxtrail.eval.report.columns import input_text
+from boxtrail.eval.speed.hardware import peak_memory_mb
+from boxtrail.runtime.detector import Detector, place
+from boxtrail.runtime.engines import Session
+from boxtrail.runtime.model_file import ModelFile
+from boxtrail.runtime.run import Run, track
+from boxtrail.runtime.sources import Frame, Source, open_source
+from boxtrail.trackers.tracker import Tracker
+
+_FEWEST_ROUNDS = 3  # of one frame for each worker, however slow the model
+_SAMPLE_FRAMES = 16  # kept in memory, for the timings that leave decoding out
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+    max_frames: int | None = None
+
+
+@dataclass(frozen=True)
+class Effort:
+    repeats: int
+    seconds: float  # of each repeat
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the process that asks for a timing knows."""
+
+    folder: Path  # that the user's relative paths start from
+    workers: int  # the frames that the engine infers at once
+    time: float  # by `time.time`
+
+
+class LoopedSource(Source):
+    """A clip played over and over, so that a short one can be timed for as long as a long one."""
+
+    def __init__(self, clip: Clip) -> None:
+        self._clip, self._lap = clip, open_source(clip.path)
+        self.name, self.first, self.stored = self._lap.name, self._lap.first, self._lap.stored
+        self.frame_rate, self.pixel_aspect = self._lap.frame_rate, self._lap.pixel_aspect
+
+    def frames(self, start: float = 0.0) -> Iterator[Frame]:
+        numbers, offset = itertools.count(1), 0.0
+        while True:
+            for frame in itertools.islice(self._lap.frames(start), self._clip.max_frames):
+                yield Frame(next(numbers), offset + frame.time, frame.picture)
+            if self._lap.damage:
+                raise DamagedSourceError(self._lap.damage)
+            offset += frame.time + 1 / self.frame_rate
+            self._lap.close()
+            self._lap = open_source(self._clip.path)
+
+    def close(self) -> None:
+        self._lap.close()
+
+
+def measure(
+    clip: Clip, effort: Effort, tracker: str, options: dict[str, Any], launch: Launch
+) -> dict[str, Any]:
+    """`options` are the Detector's."""
+    os.chdir(launch.folder)
+    with track(LoopedSource(clip), tracker=tracker, **options) as run:
+        next(run)
+        row: dict[str, Any] = {"startup_seconds": time.time() - launch.time}
+        row |= _time_pipeline(run, effort, launch.workers)
+        row["peak_memory_mb"] = peak_memory_mb()
+
+    with closing(LoopedSource(clip)) as source:
+        detector = checked_detector(source, options)
+        frames = list(itertools.islice(source.frames(), _SAMPLE_FRAMES))
+        row["engine_fps"] = _time_engine(detector, source, frames, effort.seconds)
+        latencies = _time_single_frames(detector, Tracker(tracker), source, frames, effort.seconds)
+    row |= _percentiles("latency", latencies)
+    row["parameters"] = _count_parameters(detector.model)
+    row["device"], row["gpu"] = detector.engine.device, detector.engine.gpu and str(detector.engine.gpu)
+    return row
+
+
+def checked_detector(source: Source, options: dict[str, Any]) -> Detector:
+    """With the engine that `track` would settle on. The verdict is cached."""
+    detector = Detector(**options)
+    return detector.for_source(source, detector.letterbox(source.shape, source.pixel_aspect))
+
+
+def _time_pipeline(run: Run, effort: Effort, workers: int) -> dict[str, Any]:
+    _window(run, workers, effort.seconds / 2)  # the warm-up
+    before = run.summary()
+    windows = [_window(run, workers, effort.seconds) for _ in range(effort.repeats)]
+    after = run.summary()
+    assert after.input_shape
+    frames = after.frames - before.frames
+    rates = [window.fps for window in windows]
+    return {
+        "engine": after.engine,
+        "precision": after.precision,
+        "input_shape": after.input_shape,
+        "input": input_text(after.input_shape),
+        "fps": float(np.median(rates)),
+        "fps_min": min(rates),
+        "fps_max": max(rates),
+        "fps_spread_percent": float(100 * np.ptp(rates) / np.median(rates)),
+        "fps_repeats": rates,
+        "frames_timed": frames,
+        "detections_per_frame": sum(window.detections for window in windows) / frames,
+        **_percentiles("queued_latency", [value for window in windows for value in window.latencies]),
+        "stage_ms": {
+            stage: (mean * after.frames - before.stage_ms[stage] * before.frames) / frames
+            for stage, mean in after.stage_ms.items()
+        },
+    }
+
+
+@dataclass(frozen=True)
+class _Window:
+    fps: float
+    latencies: list[float]
+    detections: int
+
+
+def _window(run: Run, workers: int, seconds: float) -> _Window:
+    """Whole rounds only: the workers finish their frames in bursts, and half a burst would skew the rate."""
+    started = perf_counter()
+    latencies: list[float] = []
+    detections = 0
+    while len(latencies) < _FEWEST_ROUNDS * workers or perf_counter() - started < seconds:
+        for _ in range(workers):
+            result = next(run)
+            latencies.append(result.latency)
+            detections += len(result.detections)
+    return _Window(len(latencies) / (perf_counter() - started), latencies, detections)
+
+
+def _time_engine(detector: Detector, source: Source, frames: list[Frame], seconds: float) -> float:
+    """As many inferences at once as the pipeline runs. Real frames, since their content can matter."""
+    letterbox = detector.letterbox(source.shape, source.pixel_aspect)
+    sessions = detector.open_sessions(letterbox.input_shape, detector.concurrency)
+    inputs = [np.empty_like(sessions[0].pixels) for _ in frames]
+    for frame, pixels in zip(frames, inputs, strict=True):
+        place(frame.picture, letterbox, pixels)
+
+    def rate(session: Session) -> float:
+        def infer(index: int) -> None:
+            session.pixels[:] = inputs[index % len(inputs)]
+            session.infer()
+
+        return float(1 / np.mean(_repeat(infer, seconds)))
+
+    with ThreadPoolExecutor(len(sessions)) as pool:
+        return sum(pool.map(rate, sessions))
+
+
+def _time_single_frames(
+    detector: Detector, tracker: Tracker, source: Source, frames: list[Frame], seconds: float
+) -> list[float]:
+    """From an image to its tracks, with no other frame under way."""
+    height, width = source.shape
+    images = [frame.picture.bgr((height, round(width * source.pixel_aspect))) for frame in frames]
+    images += images[-2:0:-1]  # there and back, so that the tracker sees no cut
+
+    def step(index: int) -> None:
+        image = images[index % len(images)]
+        tracker.update(detector(image), image=image)
+
+    return _repeat(step, seconds)
+
+
+def _repeat(step: Callable[[int], None], seconds: float) -> list[float]:
+    """The duration of each call, after two that warm up."""
+    step(0)
+    step(1)
+    marks = [perf_counter()]
+    while len(marks) <= _FEWEST_ROUNDS or marks[-1] - marks[0] < seconds:
+        step(len(marks) + 1)
+        marks.append(perf_counter())
+    return np.diff(marks).tolist()
+
+
+def _percentiles(name: str, seconds: list[float]) -> dict[str, float]:
+    ranks = {f"{name}_p{rank}_ms": 1e3 * float(np.percentile(seconds, rank)) for rank in (50, 95, 99)}
+    return {**ranks, f"{name}_samples": len(seconds)}
+
+
+def _count_parameters(model: ModelFile) -> int | None:
+    import onnx  # not above, where it would count towards the start-up time and the peak memory
+
+    if model.plan is not None:  # a TensorRT plan does not tell
+        return None
+    graph = onnx.load(model.path, format="protobuf", load_external_data=False).graph
+    return sum(math.prod(weight.dims) for weight in graph.initializer)

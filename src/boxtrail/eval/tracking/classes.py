@@ -1,0 +1,127 @@
+"""Which classes are scored. Each side may name its classes, number them, or have none."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from boxtrail.errors import InputError
+from boxtrail.eval.class_names import are_named, listed, new_numbers, pair_by_name, spelling
+from boxtrail.eval.metrics.ground_truth import GroundTruth
+from boxtrail.formats.tables import NO_CLASS, BoxTable
+from boxtrail.names import ClassChoice, ClassNames, select_classes
+
+
+@dataclass(frozen=True)
+class Aligned:
+    truth: GroundTruth
+    tracks: BoxTable
+    by_class: bool = False  # both sides now use the same class numbers
+    notes: tuple[str, ...] = ()
+
+
+def classes_in(tables: Iterable[BoxTable]) -> ClassNames:
+    """The classes that have a box, by name or else by number."""
+    return ClassNames(
+        {
+            number: table.names[number]
+            for table in tables
+            for number in np.unique(table.classes).tolist()
+            if number != NO_CLASS
+        }
+    )
+
+
+def align(truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: ClassNames) -> Aligned:
+    """Apply `--classes` to both sides. `names` holds every class that the model or the tracks could have."""
+    labelled = classes_in([truth.table[truth.counted]])
+    if truth.table.names and _spellings(labelled) != {"pedestrian"}:
+        labelled = ClassNames(labelled | truth.table.names)
+    if not names or (len(names) == 1 and not are_named(names)):
+        return _for_plain_tracks(truth, tracks, choice, labelled)
+    if len(labelled) > 1 or (are_named(labelled) and _spellings(labelled) <= _spellings(names)):
+        return _for_both(truth, tracks, choice, names, labelled)
+    if choice is None and len(names) > 1:
+        has = f"only the class {_listed(labelled)}" if are_named(labelled) else "no class names"
+        raise InputError(
+            f"{_called(truth)} has {has}, but the predictions have {len(names)} classes ({_listed(names)}); "
+            f"say which are labelled, as in --classes {next(iter(names.values()))}"
+        )
+    return Aligned(truth, _chosen(tracks, select_classes(choice, names).labels))
+
+
+def _for_plain_tracks(
+    truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, labelled: ClassNames
+) -> Aligned:
+    if len(labelled) <= 1:
+        notes = () if choice is None else ("--classes changed nothing: neither side has several classes.",)
+        return Aligned(truth, tracks, notes=notes)
+    selection = select_classes(choice, labelled)
+    note = f"The tracks have no classes, so they are scored against all of these: {_listed(selection.names)}."
+    return Aligned(_relabelled(truth, selection.labels), tracks, notes=(note,))
+
+
+def _for_both(
+    truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: ClassNames, labelled: ClassNames
+) -> Aligned:
+    by_name = are_named(labelled) and are_named(names)
+    # A labelled class that the tracks lack still counts, as missed, and --classes may name it.
+    if by_name:
+        spellings = _spellings(names)
+        lacking = [name for name in labelled.values() if spelling(name) not in spellings]
+        known = ClassNames(names | dict(enumerate(lacking, max(names) + 1)))
+        selection = select_classes(choice, known)
+        of_truth = pair_by_name(labelled, known, selection)
+    else:
+        selection = select_classes(choice, names | labelled if are_named(labelled) else labelled | names)
+        of_truth = {number: label for number, label in selection.labels.items() if number in labelled}
+    scored = set(of_truth.values())
+    shared = any(selection.labels.get(number) in scored for number in names)
+    unlabelled = ClassNames({label: name for label, name in selection.names.items() if label not in scored})
+
+    if not by_name and not are_named(labelled) and unlabelled:
+        raise InputError(
+            f"{_called(truth)} numbers its classes ({_listed(labelled)}) and has none for "
+            f"{_listed(unlabelled)}; choose with --classes if the numbers are the predictions' own, "
+            "or else name them in a labels.txt beside it, one on each line from class 1"
+        )
+    if not scored or (choice is None and not shared):
+        raise InputError(
+            f"none of the classes of {_called(truth)} ({_listed(labelled)}) is among those predicted "
+            f"({_listed(names if choice is None else selection.names)}); "
+            "pair them with --classes LABELLED=PREDICTED"
+        )
+    notes = []
+    if not by_name:
+        paired = ClassNames(
+            {number: f"{number} ({selection.names[label]})" for number, label in of_truth.items()}
+        )
+        is_named = are_named(selection.names)
+        notes.append(f"Classes are matched by number{f': {_listed(paired)}' if is_named else ''}.")
+    if unlabelled:
+        notes.append(f"Predictions of classes that are not labelled are left out: {_listed(unlabelled)}.")
+    of_tracks = {number: label for number, label in selection.labels.items() if label in scored}
+    return Aligned(_relabelled(truth, of_truth), _chosen(tracks, of_tracks), True, tuple(notes))
+
+
+def _chosen(tracks: BoxTable, labels: dict[int, int]) -> BoxTable:
+    classes = new_numbers(tracks.classes, labels)
+    return replace(tracks, classes=classes)[(classes != NO_CLASS) | (tracks.classes == NO_CLASS)]
+
+
+def _relabelled(truth: GroundTruth, labels: dict[int, int]) -> GroundTruth:
+    classes = new_numbers(truth.table.classes, labels)
+    is_chosen = (classes != NO_CLASS) | (truth.table.classes == NO_CLASS)
+    return replace(truth, table=replace(truth.table, classes=classes), counted=truth.counted & is_chosen)
+
+
+def _spellings(names: ClassNames) -> set[str]:
+    return set(map(spelling, names.values()))
+
+
+def _called(truth: GroundTruth) -> str:
+    return str(truth.table.path or "the first row")
+
+
+def _listed(names: ClassNames) -> str:
+    return listed(names.values())

@@ -1,0 +1,96 @@
+"""Running engines and trackers over sequences, and scoring them against ground truth or against the first."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from boxtrail.boxes import Tracks
+from boxtrail.errors import InputError
+from boxtrail.eval.metrics.ground_truth import GroundTruth
+from boxtrail.eval.report.columns import input_text
+from boxtrail.eval.setups import Progress, Setup, no_progress
+from boxtrail.eval.tracking.scoring import FRAMES_OPTION, Length, ScoredRun, check_scorable, score_sequence
+from boxtrail.formats.sequences import Sequence
+from boxtrail.formats.tables import BoxTable
+from boxtrail.names import ClassChoice, select_classes
+from boxtrail.runtime.detector import Detector
+from boxtrail.runtime.run import Run, track
+from boxtrail.runtime.sources import open_source
+from boxtrail.runtime.summary import Summary
+from boxtrail.trackers.tracker import Tracker
+
+
+def score_engines(
+    setups: list[Setup],
+    sequences: list[Sequence],
+    truths: list[GroundTruth] | None,
+    *,
+    classes: ClassChoice = None,
+    frames: int | None = None,
+    device: str = "auto",
+    progress: Progress = no_progress,
+    **options: Any,
+) -> list[ScoredRun]:
+    """With no `truths`, the first set-up's tracks stand in for them. `options` go to `track`."""
+    models = []
+    for setup in setups:  # a mistake in the last row should not wait for the first
+        Tracker(setup.tracker)
+        detector = Detector(**setup.detector_options, device=device, classes=classes)
+        models.append((detector.model.names, detector.engine.device))
+        for truth in truths or []:
+            check_scorable(truth, classes, detector.model.names)
+
+    runs = []
+    references = dict(enumerate(truths or []))
+    for row, (setup, (names, place)) in enumerate(zip(setups, models, strict=True), 1):
+        scored, summaries = [], []
+        for index, sequence in enumerate(sequences):
+            settings = {**setup.detector_options, "tracker": setup.tracker, "device": device, **options}
+            with (
+                track_sequence(sequence, classes=classes, max_frames=frames, **settings) as run,
+                progress(f"row {row} of {len(setups)}, {sequence.name}", run.length) as advance,
+            ):
+                tracks = BoxTable.stack(_tracks_by_frame(run, advance), select_classes(classes, names).names)
+            summaries.append(run.summary())
+            if index not in references:
+                references[index] = GroundTruth(
+                    tracks, np.ones(len(tracks), bool), np.zeros(len(tracks), bool)
+                )
+            length = _length(sequence, run.summary().frames, frames)
+            scored.append(score_sequence(sequence, references[index], tracks, length, classes, names))
+        runs.append(
+            ScoredRun({**describe_run(setup.model, setup.tracker, summaries), "device": place}, scored)
+        )
+    return runs
+
+
+def track_sequence(sequence: Sequence, frame_rate: float | None = None, **options: Any) -> Run:
+    # Opened here, as a file: `track` would take a missing one named 0 for a webcam.
+    return track(open_source(sequence.footage, frame_rate or sequence.frame_rate), **options)
+
+
+def _tracks_by_frame(run: Run, advance: Callable[[], None]) -> Iterator[tuple[int, Tracks]]:
+    for result in run:
+        yield result.frame, result.tracks
+        advance()
+
+
+def _length(sequence: Sequence, tracked: int, asked: int | None) -> Length:
+    if asked and tracked < asked:
+        raise InputError(f"--frames is {asked}, but {sequence.source} has only {tracked} frames")
+    return Length(tracked, FRAMES_OPTION if asked else "video")
+
+
+def describe_run(model: str, tracker: str, summaries: list[Summary]) -> dict[str, Any]:
+    shapes = dict.fromkeys(summary.input_shape for summary in summaries if summary.input_shape)
+    return {
+        "model": model,
+        # Clips of different aspects run at different shapes, though each at the same one in every row.
+        "input_shape": next(iter(shapes)) if len(shapes) == 1 else None,
+        "input": input_text(*shapes),
+        "engine": summaries[0].engine,
+        "precision": summaries[0].precision,
+        "tracker": tracker,
+        "fps": sum(summary.frames for summary in summaries) / sum(summary.seconds for summary in summaries),
+    }
