@@ -167,7 +167,7 @@ def test_boxes_are_clipped_with_a_warning(tmp_path, caplog):
     with caplog.at_level(logging.WARNING):
         dataset = read_dataset(write(tmp_path, {"a.json": coco(bbox=(150, 50, 99, 99)), "a.jpg": None}))
     assert dataset.images[0].xyxy.tolist() == [[150, 50, 200, 100]]
-    assert "1 of 1 boxes reach outside" in caplog.text
+    assert "outside their image were clipped (1 of 1)" in caplog.text
 
 
 def test_normalised_yxyx(tmp_path):

@@ -10,13 +10,14 @@ from typer import Argument, Option
 from boxtrail import defaults
 from boxtrail.cli import console, options, results
 from boxtrail.errors import InputError
+from boxtrail.words import plural
 
 if TYPE_CHECKING:
     from boxtrail.training.dataset import Generated
 
 SOURCE_HELP = "A folder of MOT-layout sequences, a COCO .json file, or a folder of Pascal VOC files."
 BOX_ORDER_HELP = "xyxy, xywh, cxcywh or yxyx, with an n after it if normalised. Default: the format's own."
-SPLIT_HELP = "videos keeps each video on one side. frames divides each video, which flatters the score."
+SPLIT_HELP = "videos puts each video wholly in train or in val. frames mixes them, which inflates the score."
 
 Generate = Annotated[int | None, Option("--generate", help="Use this many generated clips of shoes.")]
 Frames = Annotated[int | None, Option("--frames", help="The length of a generated clip.", show_default="24")]
@@ -47,7 +48,7 @@ def choose_source(
     if source is None or clips is not None:
         raise InputError("give either labelled data or --generate with a number of clips")
     if frames is not None:
-        raise InputError("--frames is for generated clips; --every thins your own")
+        raise InputError("--frames is for generated clips; for your own videos, use --every")
     return source
 
 
@@ -80,6 +81,8 @@ def dataset(
             json.dumps({"data": str(out / DATA_FILE), **{name: asdict(side) for name, side in sides.items()}})
         )
     for name, side in sides.items():
-        videos = f" of {side.videos} video{'s' * (side.videos > 1)}" if side.videos < side.images else ""
-        console.say(f"{name}: {side.images} images{videos}, {sum(side.boxes.values())} boxes")
+        videos = f" of {plural(side.videos, 'video')}" if side.videos < side.images else ""
+        console.say(
+            f"{name}: {plural(side.images, 'image')}{videos}, {plural(sum(side.boxes.values()), 'box')}"
+        )
     console.say(f"wrote {out / DATA_FILE}")

@@ -9,6 +9,7 @@ from typer import Option
 from boxtrail import defaults
 from boxtrail.cli import console, options
 from boxtrail.errors import InputError
+from boxtrail.words import plural
 
 OUT_HELP = ".mp4, .txt (MOTChallenge), .csv or .jsonl. May repeat."
 
@@ -34,8 +35,9 @@ def demo(
     if as_json:
         print(json.dumps({**result, "outputs": list(map(str, outputs.written))}))
     show = console.say if as_json or STANDARD_OUTPUT in out else print
-    show("{frames} frames at {fps:.0f} FPS ({engine}, {precision}), writing included".format(**result))
-    show("{tracks} tracks of {shoes} shoes".format(**result))
+    speed = "{fps:.0f} FPS ({engine}, {precision})".format(**result)
+    show(f"{plural(result['frames'], 'frame')} at {speed}, writing included")
+    show(f"{plural(result['tracks'], 'track')} of {plural(result['shoes'], 'shoe')}")
     show(
         "six-case IoU {six_case_iou:.1f}, HOTA {hota:.1f}, MOTA {mota:.1f}, IDF1 {idf1:.1f}".format(**result)
     )

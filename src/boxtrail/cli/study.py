@@ -8,6 +8,7 @@ from typer import Argument, Option
 from boxtrail import defaults
 from boxtrail.cli import console, dataset, options, results, train
 from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.words import plural
 
 GENERATED_CLIPS = 300
 RATES = "0.001,0.01,0.05,0.1"
@@ -22,7 +23,7 @@ def study(
     out: Annotated[Path, Option(help="The folder for the dataset, models and report.")] = Path("runs/study"),
     models: Annotated[list[str] | None, Option("--model", "--models", help=MODELS_HELP)] = None,
     rates: Annotated[
-        list[str] | None, Option("--lr", "--lrs", help="With commas.", show_default=RATES)
+        list[str] | None, Option("--lr", "--lrs", help="Learning rates, with commas.", show_default=RATES)
     ] = None,
     trackers: Annotated[list[str] | None, Option("--tracker", "--trackers", help=TRACKERS_HELP)] = None,
     min_score: Annotated[float, Option(help=MIN_SCORE_HELP)] = 0.7,
@@ -72,7 +73,7 @@ def study(
     results.Destinations(None, as_json=as_json, overwrite=overwrite).deliver(grid.run(overwrite=overwrite))
     console.say(f"wrote {out / REPORT}")
     if grid.failures:
-        raise BoxtrailError(f"{len(grid.failures)} of {len(recipes)} models failed; the report says why")
+        raise BoxtrailError(f"{len(grid.failures)} of {plural(len(recipes), 'model')} failed; see the report")
 
 
 def _items(values: list[str]) -> list[str]:

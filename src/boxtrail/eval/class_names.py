@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from boxtrail.formats.labels import LabelledImage
 
 _VOC_SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
-_NAMES_LISTED = 6
 
 Boxes = TypeVar("Boxes", "Detections", "LabelledImage")
 
 
 def are_named(names: ClassNames) -> bool:
+    """False if every class goes by its number, as in a MOTChallenge file with no labels.txt."""
     return any(name != str(number) for number, name in names.items())
 
 
@@ -32,7 +32,7 @@ def spelling(name: str) -> str:
 
 
 def pair_by_name(labelled: ClassNames, predicted: ClassNames, selection: Selection) -> dict[int, int]:
-    """From each labelled class to the one that `selection`, a choice among `predicted`, reports it as."""
+    """Map each labelled class to the reported class of the same name. `selection` is from `predicted`."""
     known = [(predicted[number], label) for number, label in selection.labels.items()]
     known += [(name, label) for label, name in selection.names.items()]
     # An exact name wins even if it was not chosen: a model of letters has both "A" and "a".
@@ -45,18 +45,12 @@ def pair_by_name(labelled: ClassNames, predicted: ClassNames, selection: Selecti
 
 
 def new_numbers(classes: np.ndarray, numbers: Mapping[int, int]) -> np.ndarray:
-    """NO_CLASS for those that `numbers` lacks."""
+    """Look up each class in `numbers`. One that is not there becomes NO_CLASS."""
     distinct, places = np.unique(classes, return_inverse=True)
     return np.array([numbers.get(number, NO_CLASS) for number in distinct.tolist()], np.int64)[places]
 
 
 def renumbered(boxes: Boxes, numbers: Mapping[int, int]) -> Boxes:
-    """Only the boxes whose class has a new number."""
+    """The boxes with their classes looked up in `numbers`. Boxes of other classes are dropped."""
     classes = new_numbers(boxes.classes, numbers)
     return replace(boxes, classes=classes)[classes != NO_CLASS]
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(names[:_NAMES_LISTED]) + more

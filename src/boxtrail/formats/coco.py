@@ -19,6 +19,7 @@ from boxtrail.formats.labels import (
 from boxtrail.formats.plain_text import read_bytes, read_text
 from boxtrail.limits import MAX_DATASET_FILE_BYTES
 from boxtrail.names import ClassNames
+from boxtrail.words import plural
 
 BOX_ORDER = "xywh"
 
@@ -65,7 +66,7 @@ def _read_file(
     for position, annotation in enumerate(content["annotations"], 1):
         box, number = [float(value) for value in annotation["bbox"]], int(annotation["category_id"])
         if len(box) != 4:
-            raise InputError(f"{file}, annotation {position}: bbox has {len(box)} values, not 4")
+            raise InputError(f"{file}, annotation {position}: bbox has {plural(len(box), 'value')}, not 4")
         if number not in names:
             raise InputError(f"{file}, annotation {position}: category {number} is not among the categories")
         crowd, difficult = (bool(int(annotation.get(key) or 0)) for key in ("iscrowd", "ignore"))

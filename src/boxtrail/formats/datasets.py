@@ -77,6 +77,6 @@ def _fit_boxes(dataset: Dataset, path: Path) -> None:
         image.xyxy = clipped
         dataset.images[position] = image[keep]
     if overflowing:
-        log.warning("%s: %d of %d boxes reach outside their image and were clipped", path, overflowing, total)
+        log.warning("%s: boxes outside their image were clipped (%d of %d)", path, overflowing, total)
     if empty:
-        log.warning("%s: %d of %d boxes have no area in their image and were left out", path, empty, total)
+        log.warning("%s: boxes with no area in their image were left out (%d of %d)", path, empty, total)

@@ -14,6 +14,7 @@ import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.names import ClassNames
+from boxtrail.words import plural
 
 CARRIED_CLASS = -2  # how MOTChallenge text, which has no column for it, marks a carried row
 _SPACES = " "
@@ -125,7 +126,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
         header = header if len(header) >= _FEWEST_COLUMNS else []
         if len(cells) < _FEWEST_COLUMNS:
             raise InputError(
-                f"{path}, line {number}: a short row of {len(cells)} values; "
+                f"{path}, line {number}: a short row of {plural(len(cells), 'value')}; "
                 "a box needs frame, id, left, top, width and height"
             )
         fields = _fields(path, header or _implied_header(cells), len(cells))
@@ -285,7 +286,8 @@ def _read_untidy(
                 kind = "short" if len(cells) < needed else "long"
                 model = "the header" if layout.header else f"line {layout.first_line}"
                 raise InputError(
-                    f"{path}, line {number}: a {kind} row of {len(cells)} values; {model} has {layout.width}"
+                    f"{path}, line {number}: a {kind} row of {plural(len(cells), 'value')}; "
+                    f"{model} has {layout.width}"
                 )
             cells += [""] * (layout.width - len(cells))
             values.extend(

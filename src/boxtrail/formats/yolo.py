@@ -22,6 +22,7 @@ from boxtrail.formats.plain_text import read_text
 from boxtrail.formats.yaml_file import read_yaml
 from boxtrail.limits import MAX_DATASET_FILE_BYTES
 from boxtrail.names import ClassNames
+from boxtrail.words import plural
 
 BOX_ORDER = "cxcywhn"
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -118,7 +119,7 @@ def _read(
             "a COCO .json file or Pascal VOC .xml files"
         )
     if unlabelled := sum(file is None for file in label_files.values()):
-        log.info("%d of %d images have no label file and count as empty", unlabelled, len(label_files))
+        log.info("images with no label file count as empty (%d of %d)", unlabelled, len(label_files))
     images = [_read_image(path, file, names, order, has_keypoints) for path, file in label_files.items()]
     if not names:
         numbers = {number for image in images for number in image.classes.tolist()}
@@ -153,10 +154,12 @@ def _label(values: tuple[float, ...], names: ClassNames, order: str | None, wher
     if not (number.is_integer() and 0 <= number < _MAX_CLASS):
         raise InputError(f"{where}: {number:g} is not a class number")
     if names and int(number) not in names:
-        raise InputError(f"{where}: class {number:g} is not among the dataset's {len(names)} names")
+        raise InputError(f"{where}: class {number:g} is not among the dataset's {plural(len(names), 'name')}")
     if len(box) >= 6 and len(box) % 2 == 0 and order in (None, BOX_ORDER):
         xs, ys = box[0::2], box[1::2]
         box = [(min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)]
     if len(box) != 4:
-        raise InputError(f"{where}: expected a class and 4 box values or a polygon, not {len(values)} values")
+        raise InputError(
+            f"{where}: expected a class and a box or polygon, not {plural(len(values), 'value')}"
+        )
     return Label(box, int(number))

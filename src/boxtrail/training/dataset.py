@@ -23,6 +23,7 @@ from boxtrail.names import ClassNames, select_classes
 from boxtrail.scenes.clips import FRAMES, camera_of, write_clip
 from boxtrail.training.splits import stratified_split
 from boxtrail.training.videos import Video, read_videos
+from boxtrail.words import listed, plural
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Generated:
             )
 
     def write(self, folder: Path) -> None:
-        logger.info("generating %d clips of %d frames", self.clips, self.frames)
+        logger.info("generating %s of %s", plural(self.clips, "clip"), plural(self.frames, "frame"))
         write_clips(folder, range(self.first_seed, self.first_seed + self.clips), self.frames)
 
 
@@ -227,7 +228,7 @@ def _plain(name: str) -> str:
 def _count_boxes(side: str, images: Iterable[LabelledImage], names: list[str]) -> dict[str, int]:
     counts = np.bincount(np.concatenate([image.classes for image in images]), minlength=len(names))
     if missing := [name for name, count in zip(names, counts, strict=True) if not count]:
-        logger.warning("%d classes have no box in %s, such as %r", len(missing), side, missing[0])
+        logger.warning("%s has no box of %s", side, listed(map(repr, missing)))
     return dict(zip(names, counts.tolist(), strict=True))
 
 

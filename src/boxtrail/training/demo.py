@@ -9,7 +9,6 @@ from boxtrail.errors import InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.tracking import score_tracks
 from boxtrail.formats.tables import BoxTable
-from boxtrail.names import ClassNames
 from boxtrail.runtime.run import track
 from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.scenes import BUNDLED_MODEL
@@ -20,7 +19,7 @@ _MOST_FRAMES = 100_000
 
 
 def run_demo(outputs: Outputs, *, seed: int, frames: int, tracker: str) -> dict[str, Any]:
-    """The run's summary and its scores. `seed` counts from the first seed that no dataset can have."""
+    """Returns the run's summary and scores. The clip's seed is never one that a dataset is made from."""
     if not 1 <= frames <= _MOST_FRAMES:
         raise InputError(f"--frames must be from 1 to {_MOST_FRAMES}")
     with tempfile.TemporaryDirectory(prefix="boxtrail-") as scratch:
@@ -30,7 +29,7 @@ def run_demo(outputs: Outputs, *, seed: int, frames: int, tracker: str) -> dict[
             track(clip / "img1", BUNDLED_MODEL, tracker=tracker, frame_rate=FRAME_RATE) as run,
             closing(outputs.record(run)) as results,
         ):
-            tracks = BoxTable.stack(((result.frame, result.tracks) for result in results), ClassNames())
+            tracks = BoxTable.stack((result.frame, result.tracks) for result in results)
         truth = GroundTruth.read(clip / "gt" / "gt.txt")
     shoes = len(set(truth.table.ids.tolist()))
     return {**vars(run.summary()), **score_tracks(truth, tracks, frames).summary(), "shoes": shoes}

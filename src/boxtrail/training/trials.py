@@ -1,16 +1,15 @@
 """Scoring a model and a tracker on videos that its training never saw."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from boxtrail.eval.class_names import new_numbers
 from boxtrail.eval.detection.runs import evaluate_detector
-from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.tracking import combine, score_tracks
+from boxtrail.eval.tracking.classes import choose_truth
 from boxtrail.eval.tracking.runs import describe_run, track_sequence
 from boxtrail.formats.labels import Dataset
-from boxtrail.formats.tables import NO_CLASS, BoxTable
+from boxtrail.formats.tables import BoxTable
 from boxtrail.names import ClassNames
 from boxtrail.training.dataset import without_crowds
 from boxtrail.training.videos import Video
@@ -26,30 +25,24 @@ class Trial:
         images = [
             without_crowds(image, self.numbers) for video in self.videos for image in video.frames.values()
         ]
-        scores = evaluate_detector(
-            Dataset(images, ClassNames(enumerate(self.names)), "MOT", "test"), model
-        ).scores
+        dataset = Dataset(images, ClassNames(enumerate(self.names)), "MOT", "test")
+        scores = evaluate_detector(dataset, model).scores
         return {"map50": scores.map50, "map50_95": scores.map50_95}
 
     def score_tracker(self, model: Path, tracker: str, min_score: float) -> dict[str, Any]:
         """`min_score` filters the tracks for the six-case IoU alone."""
-        every, confident, summaries = [], [], []
+        all_tracks, confident, summaries = [], [], []
         for video in self.videos:
             assert video.sequence and video.truth
             with track_sequence(video.sequence, model=model, tracker=tracker) as run:
-                tracks = BoxTable.stack(((result.frame, result.tracks) for result in run), ClassNames())
+                tracks = BoxTable.stack((result.frame, result.tracks) for result in run)
             summaries.append(summary := run.summary())
-            truth = self._in_model_classes(video.truth)
-            every.append(score_tracks(truth, tracks, summary.frames, by_class=True))
+            truth = choose_truth(video.truth, self.numbers)
+            all_tracks.append(score_tracks(truth, tracks, summary.frames, by_class=True))
             confident.append(score_tracks(truth, tracks[tracks.scores >= min_score], summary.frames))
-        identity, six_case = combine(every).summary(), combine(confident).summary()
+        identity, six_case = combine(all_tracks).summary(), combine(confident).summary()
         return {
             **describe_run(str(model), tracker, summaries),
             **{key: six_case[key] for key in ("six_case_iou", "six_case_iou_without_case_1")},
             **{key: identity[key] for key in ("hota", "mota", "idf1")},
         }
-
-    def _in_model_classes(self, truth: GroundTruth) -> GroundTruth:
-        classes = new_numbers(truth.table.classes, self.numbers)
-        table = replace(truth.table, classes=classes)
-        return replace(truth, table=table, counted=truth.counted & (classes != NO_CLASS))

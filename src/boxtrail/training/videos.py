@@ -19,6 +19,7 @@ from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
 from boxtrail.runtime.sources.ordering import in_natural_order
 from boxtrail.training.footage import frame_files, labelled_sequences
+from boxtrail.words import plural
 
 logger = logging.getLogger(__name__)
 
@@ -128,7 +129,9 @@ def _check_frames(table: BoxTable, sequence: Sequence, count: int) -> None:
     if len(table) and table.frames[-1] > count:
         raise InputError(f"{table.place(-1)}: frame {table.frames[-1]} is past the last one, {count}")
     if count < (sequence.info.length or 0):  # after a missing image, every label would be on the wrong frame
-        raise InputError(f"{sequence.source} has {count} frames, but seqinfo.ini says {sequence.info.length}")
+        raise InputError(
+            f"{sequence.source} has {plural(count, 'frame')}, but seqinfo.ini says {sequence.info.length}"
+        )
 
 
 def _corners(truth: GroundTruth, box_order: str | None, size: tuple[int, int]) -> np.ndarray:

@@ -130,5 +130,5 @@ def test_unrelated_classes_are_not_matched_by_number():
 def test_coco128_agrees_with_ultralytics(data, coco_weights):
     # Ultralytics' val gives these for a static export; benchmarks/detection_map.py runs both.
     row = evaluate_detector(read_dataset(data / "coco128", split="val"), coco_weights, precision="fp32")
-    assert row.input_shape == (256, 256)
+    assert row.description["input_shape"] == (256, 256)
     assert (row.scores.map50, row.scores.map50_95) == pytest.approx((0.4604, 0.3176), abs=0.01)

@@ -29,7 +29,8 @@ COLUMNS = [Column(key, key) for key in ("model", "input", "fps", "mota", "unused
 
 
 def figures():
-    yield Plot(NAME, speed_against_accuracy([(NAME, 5, 40), ("b", 400, 30)], "HOTA", 30), NAME)
+    plot = speed_against_accuracy([{"fps": 5, "hota": 40}, {"fps": 400, "hota": 30}], [NAME, "b"], 30)
+    yield Plot(NAME, plot.figure, NAME)
     yield Gallery(NAME, [(np.zeros((8, 8, 3), np.uint8), NAME)], NAME)
 
 

@@ -1,22 +1,41 @@
-"""Plots of detection scores."""
+"""The plots of a `boxtrail eval --data` report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from boxtrail.eval.metrics.detection_scores import CONFIDENCES, ERROR_KINDS, RECALLS, DetectionScores
+from boxtrail.eval.report.content import Plot
 from boxtrail.eval.report.plots import stacked_bars
 
-Labelled = Sequence[tuple[str, DetectionScores]]
+ScoresByRow = Sequence[tuple[str, DetectionScores]]  # each row's label and scores
 _CURVES_SHOWN = 8
-_CONFUSED_SHOWN = 20
+_MATRIX_CLASSES = 20
 _LONGEST_NAME = 28
 
 
-def precision_recall_figure(rows: Labelled) -> Figure:
+def detection_figures(rows: ScoresByRow) -> Iterator[Plot]:
+    yield Plot("Precision against recall", _precision_recall_figure(rows))
+    yield Plot("F1 by confidence", _confidence_figure(rows), "The dot marks the best.")
+    yield Plot(
+        "Errors",
+        _errors_figure(rows),
+        "Localisation: a box of the right class that is badly placed or repeated. Wrong class: a box on "
+        "an object of another class. Background: any other false box. "
+        "Missed: an object that none of these accounts for.",
+    )
+    for label, scores in rows:
+        yield Plot(
+            f"Confusion matrix: {label}" if len(rows) > 1 else "Confusion matrix",
+            _confusion_figure(scores),
+            f"At IoU 0.5 and a confidence of {scores.confidence:g}. The shade is the share of the row.",
+        )
+
+
+def _precision_recall_figure(rows: ScoresByRow) -> Figure:
     """Each row's mean curve, and the commonest classes where there is only one row."""
-    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    figure = Figure(figsize=(9, 4.5))
     axes = figure.subplots()
     curves = [
         (f"{label}: {scores.map50:.3f}", np.nanmean(scores.pr_curves, axis=0)) for label, scores in rows
@@ -34,8 +53,8 @@ def precision_recall_figure(rows: Labelled) -> Figure:
     return figure
 
 
-def confidence_figure(rows: Labelled) -> Figure:
-    figure = Figure(figsize=(9, 4), layout="constrained")
+def _confidence_figure(rows: ScoresByRow) -> Figure:
+    figure = Figure(figsize=(9, 4))
     axes = figure.subplots()
     lines, labels = [], []
     for label, scores in rows:
@@ -50,16 +69,16 @@ def confidence_figure(rows: Labelled) -> Figure:
     return figure
 
 
-def errors_figure(rows: Labelled) -> Figure:
+def _errors_figure(rows: ScoresByRow) -> Figure:
     counts = np.array([[scores.errors[kind] for kind in ERROR_KINDS] for _, scores in rows])
     kinds = [kind.replace("_", " ") for kind in ERROR_KINDS]
     return stacked_bars([label for label, _ in rows], kinds, counts, "errors")
 
 
-def confusion_figure(scores: DetectionScores) -> Figure:
+def _confusion_figure(scores: DetectionScores) -> Figure:
     """Counts, shaded by their share of the row. Beyond the commonest classes, the rest are pooled."""
     involved = (scores.confusion.sum(axis=0) + scores.confusion.sum(axis=1))[:-1]
-    shown = _commonest(involved, _CONFUSED_SHOWN)
+    shown = _commonest(involved, _MATRIX_CLASSES)
     names = [_short(scores.names[index]) for index in shown]
     names += ["other classes", "background"] if np.count_nonzero(involved) > len(shown) else ["background"]
     places = np.full(len(scores.confusion), len(shown))
@@ -69,7 +88,7 @@ def confusion_figure(scores: DetectionScores) -> Figure:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     side = 3 + 0.25 * len(names)
-    figure = Figure(figsize=(side, side), layout="constrained")
+    figure = Figure(figsize=(side, side))
     axes = figure.subplots()
     edges = np.arange(len(names) + 1) - 0.5
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
@@ -78,10 +97,8 @@ def confusion_figure(scores: DetectionScores) -> Figure:
             colour = "white" if shares[row, column] > 0.55 else "black"
             size = 7.5 if len(names) > 10 else 10
             axes.text(column, row, str(count), ha="center", va="center", color=colour, size=size)
-    axes.set_xticks(
-        range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", parse_math=False
-    )
-    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="predicted", ylabel="labelled", aspect="equal", ylim=(edges[-1], edges[0]))
     axes.grid(False)
     return figure

@@ -1,28 +1,28 @@
 """The report of `boxtrail eval --data`."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from boxtrail.eval.detection.runs import CONF, DetectionRow, evaluate_detector
+from boxtrail.eval.detection.runs import CONF, DetectionRun, evaluate_detector
 from boxtrail.eval.metrics.detection_scores import ERROR_KINDS, DetectionScores
-from boxtrail.eval.report.columns import DESCRIPTION, distinguishing_labels, input_text
+from boxtrail.eval.report.columns import DESCRIPTION, MAP_SCORES, distinguishing_labels
 from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
 from boxtrail.eval.setups import Grid, Progress, no_progress
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.labels import HELD_OUT
 from boxtrail.runtime.detector import Detector
+from boxtrail.words import plural
 
-_SCORES = [
-    Column("map50", "mAP50", 3),
-    Column("map50_95", "mAP50-95", 3),
+_PRECISION_AND_RECALL = Column("box_precision", "P", 3), Column("box_recall", "R", 3)
+_COLUMNS = [
+    *DESCRIPTION,
+    *MAP_SCORES,
     Column("best_conf", "best conf", 3),
     Column("f1", "F1", 3),
-    Column("box_precision", "P", 3),
-    Column("box_recall", "R", 3),
+    *_PRECISION_AND_RECALL,
     *(Column(f"errors_{kind}", kind.replace("_", " ")) for kind in ERROR_KINDS),
 ]
 _BY_CLASS = [
@@ -30,8 +30,7 @@ _BY_CLASS = [
     Column("objects", "objects"),
     Column("ap50", "AP50", 3),
     Column("ap50_95", "AP50-95", 3),
-    Column("box_precision", "P", 3),
-    Column("box_recall", "R", 3),
+    *_PRECISION_AND_RECALL,
 ]
 _MOST_PRINTED_CLASSES = 20
 
@@ -39,14 +38,14 @@ _MOST_PRINTED_CLASSES = 20
 def detection_report(
     data: Path,
     grid: Grid,
-    *,
     split: str | None = None,
     box_order: str | None = None,
+    *,
     conf: float | None = None,
     progress: Progress = no_progress,
     **options: Any,
 ) -> Report:
-    """`options` are the other ones of `Detector`. In JSON, the first row is also at the top level."""
+    """`options` are passed on to `Detector`. In JSON, the first row is also at the top level."""
     dataset = read_dataset(data, split=split or HELD_OUT, box_order=box_order)
     options["conf"] = CONF if conf is None else conf
     setups = [setup.detector_options | options for setup in grid.setups()]
@@ -70,8 +69,8 @@ def detection_report(
     ]
     part = "all" if dataset.split == "all" else f"the {dataset.split} split"
     notes = [
-        f"Scored on {part} of a {dataset.format} dataset: {len(dataset.images)} images, with "
-        f"{rows[0]['objects']} objects of {len(rows[0]['classes'])} classes.",
+        f"Scored on {part} of a {dataset.format} dataset: {plural(len(dataset.images), 'image')}, with "
+        f"{plural(rows[0]['objects'], 'object')} of {plural(len(rows[0]['classes']), 'class')}.",
         f"mAP counts boxes from a confidence of {options['conf']:g}. F1, precision (P), recall (R) and the "
         "errors are counted at IoU 0.5, at the confidence with the best F1.",
     ]
@@ -80,29 +79,20 @@ def detection_report(
             "The models know different classes, so their rows are not comparable; choose with --classes."
         )
     summary = {**rows[0], "images": len(dataset.images), "format": dataset.format, "split": dataset.split}
-    figures = partial(
-        _figures, [(label, result.scores) for label, result in zip(labels, results, strict=True)]
-    )
-    return Report(
-        f"Detection scores on {data}",
-        Table([*DESCRIPTION, *_SCORES], rows),
-        summary,
-        notes,
-        details,
-        figures,
-    )
+
+    def figures() -> Iterator[Plot]:
+        from boxtrail.eval.detection.plots import detection_figures
+
+        return detection_figures([(label, run.scores) for label, run in zip(labels, results, strict=True)])
+
+    return Report(f"Detection scores on {data}", Table(_COLUMNS, rows), summary, notes, details, figures)
 
 
-def _row(result: DetectionRow) -> Row:
+def _row(result: DetectionRun) -> Row:
     scores = result.scores
     correct, predicted = scores.confusion.diagonal(), scores.confusion.sum(axis=0)
     return {
-        "model": result.model,
-        "input_shape": result.input_shape,
-        "input": input_text(result.input_shape),
-        "engine": result.engine,
-        "device": result.device,
-        "precision": result.precision,
+        **result.description,
         "map50": scores.map50,
         "map50_95": scores.map50_95,
         "best_conf": scores.confidence,
@@ -127,29 +117,9 @@ def _row(result: DetectionRow) -> Row:
 
 
 def _confusion_cells(scores: DetectionScores) -> list[Row]:
-    """Only those that are not zero. None stands for the background, since a class may have that name."""
+    """The cells that are not zero. The background is None, since a class may be called "background"."""
     names = [*scores.names, None]
     return [
         {"labelled": names[row], "predicted": names[column], "count": scores.confusion[row, column]}
         for row, column in np.argwhere(scores.confusion)
     ]
-
-
-def _figures(rows: list[tuple[str, DetectionScores]]) -> Iterator[Plot]:
-    from boxtrail.eval.detection import plots
-
-    yield Plot("Precision against recall", plots.precision_recall_figure(rows))
-    yield Plot("F1 by confidence", plots.confidence_figure(rows), "The dot marks the best.")
-    yield Plot(
-        "Errors",
-        plots.errors_figure(rows),
-        "Localisation: a box of the right class that is badly placed or repeated. Wrong class: a box on "
-        "an object of another class. Background: any other false box. "
-        "Missed: an object that none of these accounts for.",
-    )
-    for label, scores in rows:
-        yield Plot(
-            f"Confusion matrix: {label}" if len(rows) > 1 else "Confusion matrix",
-            plots.confusion_figure(scores),
-            f"At IoU 0.5 and a confidence of {scores.confidence:g}. The shade is the share of the row.",
-        )

@@ -13,8 +13,9 @@ import numpy as np
 from boxtrail import defaults
 from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
-from boxtrail.eval.class_names import are_named, listed, pair_by_name, renumbered
+from boxtrail.eval.class_names import are_named, pair_by_name, renumbered
 from boxtrail.eval.metrics.detection_scores import DetectionScores, score_detections
+from boxtrail.eval.report.columns import input_text
 from boxtrail.formats.images import read_upright
 from boxtrail.formats.labels import Dataset, LabelledImage
 from boxtrail.names import ClassChoice, ClassNames, select_classes
@@ -23,6 +24,7 @@ from boxtrail.runtime.letterbox import Shape, parse_imgsz
 from boxtrail.runtime.models import load_model
 from boxtrail.runtime.pictures import resized
 from boxtrail.runtime.sources.samples import evenly
+from boxtrail.words import listed
 
 log = logging.getLogger(__name__)
 
@@ -31,18 +33,14 @@ CONF = 0.001  # mAP covers the whole precision-recall curve, so it needs the wea
 
 
 @dataclass(frozen=True)
-class DetectionRow:
-    model: str
-    engine: str
-    device: str
-    precision: str
-    input_shape: Shape
+class DetectionRun:
+    description: dict[str, Any]  # the model, and how it ran
     scores: DetectionScores
 
 
 @dataclass(frozen=True)
 class ClassMatch:
-    """The classes that are scored. Both maps lead to positions in `names`."""
+    """The scored classes, and each side's class numbers mapped to positions in `names`."""
 
     names: list[str]
     of_detections: dict[int, int]
@@ -58,14 +56,14 @@ def evaluate_detector(
     conf: float = CONF,
     on_image: Callable[[], object] = lambda: None,
     **options: Any,
-) -> DetectionRow:
-    """`options` are the other ones of `Detector`."""
+) -> DetectionRun:
+    """Detect in every image and score the boxes. `options` are passed on to `Detector`."""
     file = load_model(model)
     match = match_classes(file.names, classes, dataset)
     size = defaults.IMGSZ if imgsz is None else parse_imgsz(imgsz)
-    room = file.shape or ((size, size) if isinstance(size, int) else size)  # one shape for any aspect
+    bounds = file.shape or ((size, size) if isinstance(size, int) else size)  # one shape for any aspect
     if file.shape is None:
-        imgsz = f"{room[1]}x{room[0]}"
+        imgsz = f"{bounds[1]}x{bounds[0]}"
     # Classes that the dataset lacks must not use up the detector's limit of boxes.
     chosen = list(match.of_detections) if classes is None and len(match.names) < len(file.names) else classes
     detector = Detector(
@@ -80,7 +78,7 @@ def evaluate_detector(
     detector.calibrate(read_upright(image.path) for image in evenly(dataset.images))
 
     def detect(image: LabelledImage) -> Detections:
-        pixels = _scaled(read_upright(image.path), room)
+        pixels = _scaled(read_upright(image.path), bounds)
         found = detector(pixels)
         found.xyxy *= (image.width / pixels.shape[1], image.height / pixels.shape[0]) * 2
         on_image()
@@ -89,17 +87,19 @@ def evaluate_detector(
     with ThreadPoolExecutor(2) as pool:  # one decodes while the other detects
         detections = list(pool.map(detect, dataset.images))
     images = [renumbered(image, match.of_labels) for image in dataset.images]
-    scores = score_detections(images, detections, match.names)
-    shape = detector.input_shape(images[0].height, images[0].width)
-    engine = detector.engine
-    return DetectionRow(str(model), engine.name, engine.device, engine.precision, shape, scores)
+    shape, engine = detector.input_shape(images[0].height, images[0].width), detector.engine
+    description = {"model": str(model), "input_shape": shape, "input": input_text(shape)}
+    description |= {"engine": engine.name, "device": engine.device, "precision": engine.precision}
+    return DetectionRun(description, score_detections(images, detections, match.names))
 
 
-def _scaled(pixels: np.ndarray, room: Shape) -> np.ndarray:
-    """The sides round up, as in Ultralytics' `val`. On a small set, a row of pixels moves mAP by 0.01."""
+def _scaled(pixels: np.ndarray, bounds: Shape) -> np.ndarray:
+    """Fit an image in `bounds`, rounding up as Ultralytics' `val` does. One pixel can move mAP by 0.01."""
     height, width = pixels.shape[:2]
-    gain = min(room[0] / height, room[1] / width)
-    return resized(pixels, (min(math.ceil(height * gain), room[0]), min(math.ceil(width * gain), room[1])))
+    gain = min(bounds[0] / height, bounds[1] / width)
+    return resized(
+        pixels, (min(math.ceil(height * gain), bounds[0]), min(math.ceil(width * gain), bounds[1]))
+    )
 
 
 def match_classes(model_names: ClassNames, classes: ClassChoice, dataset: Dataset) -> ClassMatch:

@@ -1,53 +1,51 @@
 """Plots that more than one report has."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from boxtrail.eval.report.content import Plot, Row
 
 _MARKERS = "os^DvP"
 _DIGIT_WIDTH = 0.012  # as a share of the axis
 
 
 def speed_against_accuracy(
-    points: Sequence[tuple[str, float, float]], accuracy: str, target_fps: float | None = None
-) -> Figure:
-    """Each point is a label, frames per second and a score; `accuracy` names the score."""
+    rows: Sequence[Row], labels: Sequence[str], target_fps: float | None = None, caption: str = ""
+) -> Plot:
+    """One point for each row that has a HOTA. At least one row must have it."""
+    points = [
+        (label, row["fps"], row["hota"]) for label, row in zip(labels, rows, strict=True) if "hota" in row
+    ]
+    names, speeds, scores = map(list, zip(*points, strict=True))
     figure = Figure(figsize=(9, max(4, 0.22 * len(points))))
     axes = figure.subplots()
-    colours = colormaps["tab10"]
-    handles = [
-        axes.scatter(
-            fps, score, s=60, color=colours(index % 10), marker=_MARKERS[index // 10 % len(_MARKERS)]
-        )
+    handles: list[Artist] = [
+        axes.scatter(fps, score, s=60, color=f"C{index % 10}", marker=_MARKERS[index // 10 % len(_MARKERS)])
         for index, (_, fps, score) in enumerate(points)
     ]
-    labels = [label for label, _, _ in points]
     if target_fps:
-        handles.append(axes.axvline(target_fps, color="grey", linestyle="--"))  # type: ignore[arg-type]
-        labels.append(f"target: {target_fps:g} FPS")
-    speeds = [fps for _, fps, _ in points]
-    if speeds and max(speeds) > 20 * min(speeds) > 0:
+        handles.append(axes.axvline(target_fps, color="grey", linestyle="--"))
+        names.append(f"target: {target_fps:g} FPS")
+    if max(speeds) > 20 * min(speeds) > 0:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
     else:
-        axes.set_xlim(0, 1.08 * max([*speeds, target_fps or 1]))
-    if scores := [score for _, _, score in points if math.isfinite(score)]:
-        # Never zoomed in so far that noise looks like a difference.
-        margin = max(0.15 * (max(scores) - min(scores)), 0.04 * max(map(abs, scores))) or 1
-        axes.set_ylim(min(scores) - margin, max(scores) + margin)
-    axes.set(xlabel="frames per second", ylabel=accuracy)
-    figure.legend(handles, labels, loc="outside right upper")
-    return figure
+        axes.set_xlim(0, 1.08 * max(*speeds, target_fps or 1))
+    # Never zoomed in so far that noise looks like a difference.
+    margin = max(0.15 * (max(scores) - min(scores)), 0.04 * max(scores)) or 1
+    axes.set(xlabel="frames per second", ylabel="HOTA", ylim=(min(scores) - margin, max(scores) + margin))
+    figure.legend(handles, names, loc="outside right upper")
+    return Plot("Speed against accuracy", figure, caption)
 
 
 def bar_chart(labels: Sequence[str]) -> tuple[Figure, Axes]:
     """Empty axes with room for one horizontal bar per label."""
-    figure = Figure(figsize=(9, 1.1 + 0.35 * len(labels)), layout="constrained")
+    figure = Figure(figsize=(9, 1.1 + 0.35 * len(labels)))
     axes = figure.subplots()
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)

@@ -1,13 +1,28 @@
-"""Plots of timings."""
+"""The plots of a `boxtrail bench` report."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from boxtrail.eval.report.content import Row
-from boxtrail.eval.report.plots import bar_chart, stacked_bars
+from boxtrail.eval.report.content import Plot, Row
+from boxtrail.eval.report.plots import bar_chart, speed_against_accuracy, stacked_bars
 
 
-def speed_figure(rows: list[Row], labels: list[str], target_fps: float | None) -> Figure:
+def bench_figures(
+    rows: list[Row], labels: list[str], stages: list[str], target_fps: float | None
+) -> Iterator[Plot]:
+    if any("hota" in row for row in rows):
+        yield speed_against_accuracy(rows, labels, target_fps)
+    yield Plot(
+        "Speed", _fps_bars(rows, labels, target_fps), "The whisker spans the slowest and fastest repeat."
+    )
+    times = np.array([[row["stage_ms"].get(stage, 0) for stage in stages] for row in rows])
+    shares = stacked_bars(labels, stages, 100 * times / times.sum(axis=1, keepdims=True), "per cent")
+    yield Plot("Where the time goes", shares, "Each stage's share of the work on a frame.")
+
+
+def _fps_bars(rows: list[Row], labels: list[str], target_fps: float | None) -> Figure:
     figure, axes = bar_chart(labels)
     fps, low, high, engine = (
         np.array([row[key] for row in rows]) for key in ("fps", "fps_min", "fps_max", "engine_fps")
@@ -24,9 +39,3 @@ def speed_figure(rows: list[Row], labels: list[str], target_fps: float | None) -
     axes.set(xlabel="frames per second", xlim=(0, 1.03 * max(*high, *engine, target_fps or 0)))
     figure.legend(loc="outside upper center", ncols=3)
     return figure
-
-
-def stages_figure(rows: list[Row], labels: list[str]) -> Figure:
-    stages = list(dict.fromkeys(stage for row in rows for stage in row["stage_ms"]))
-    times = np.array([[row["stage_ms"].get(stage, 0) for stage in stages] for row in rows])
-    return stacked_bars(labels, stages, 100 * times / times.sum(axis=1, keepdims=True), "per cent")

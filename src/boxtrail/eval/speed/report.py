@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 
-from boxtrail.eval.report.columns import DESCRIPTION, distinguishing_labels
+from boxtrail.eval.report.columns import DESCRIPTION, columns_named, distinguishing_labels
 from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
 from boxtrail.eval.speed.bench import Outcome
 from boxtrail.eval.speed.timing import Effort
+from boxtrail.words import plural
 
 _RESULTS = [
     Column("fps", "FPS"),
@@ -17,13 +17,21 @@ _RESULTS = [
     *(Column(f"latency_{rank}_ms", f"{rank} ms") for rank in ("p50", "p95", "p99")),
     Column("peak_memory_mb", "memory MB", 0),
     Column("startup_seconds", "start-up s"),
-    Column("six_case_iou", "six-case IoU"),
-    Column("hota", "HOTA"),
-    Column("mota", "MOTA"),
-    Column("idf1", "IDF1"),
+    *columns_named("six_case_iou", "hota", "mota", "idf1"),
 ]
+_DETECTIONS = Column("detections_per_frame", "detections")
 _STEADY_SPREAD = 15  # per cent
-_CHOICE = ("model", "untrained", "input_shape", "engine", "device", "precision", "tracker", "fps", "fps_min")
+_BEST_KEYS = (
+    "model",
+    "untrained",
+    "input_shape",
+    "engine",
+    "device",
+    "precision",
+    "tracker",
+    "fps",
+    "fps_min",
+)
 
 
 def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: float | None) -> Report:
@@ -50,29 +58,27 @@ def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: fl
     ]
     if target_fps:
         best = best_row(rows, target_fps)
-        summary |= {"target_fps": target_fps, "best": best and {key: best[key] for key in _CHOICE}}
+        summary |= {"target_fps": target_fps, "best": best and {key: best[key] for key in _BEST_KEYS}}
         notes.append(_verdict(rows, best, target_fps))
 
     stages = list(dict.fromkeys(stage for row in rows for stage in row["stage_ms"]))
     stage_table = Table(
-        [
-            Column("label", "row"),
-            *(Column(stage, stage, 2) for stage in stages),
-            Column("boxes_found", "detections"),
-        ],
-        [
-            {"label": label, **row["stage_ms"], "boxes_found": row["detections_per_frame"]}
-            for label, row in zip(labels, rows, strict=True)
-        ],
+        [Column("label", "row"), *(Column(stage, stage, 2) for stage in stages), _DETECTIONS],
+        [{**row, "label": label, **row["stage_ms"]} for label, row in zip(labels, rows, strict=True)],
         "Per frame: milliseconds in each stage (the stages overlap), and detections",
     )
+
+    def figures() -> Iterator[Plot]:
+        from boxtrail.eval.speed.plots import bench_figures
+
+        return bench_figures(rows, labels, stages, target_fps)
+
     table = Table([*DESCRIPTION, *_RESULTS], rows)
-    figures = partial(_figures, rows, labels, target_fps)
     return Report(f"Speed on {clip['name']}", table, summary, notes, [stage_table], figures)
 
 
 def best_row(rows: list[Row], target_fps: float) -> Row | None:
-    """Of the rows whose slowest repeat holds the target, the most accurate or, unscored, the largest."""
+    """The most accurate row whose slowest repeat holds the target. With no scores, the largest model."""
 
     def merit(row: Row) -> tuple[float, int, float]:
         return row.get("hota", -1), (row["parameters"] or 1) * math.prod(row["input_shape"]), row["fps"]
@@ -100,22 +106,5 @@ def _verdict(rows: list[Row], best: Row | None, target_fps: float) -> str:
 def _hardware_note(hardware: Row, rows: list[Row]) -> str:
     features = f" ({', '.join(hardware['cpu_features'])})" if hardware["cpu_features"] else ""
     gpus = dict.fromkeys(row["gpu"] for row in rows if row["gpu"])
-    parts = [f"{hardware['cores']} cores of {hardware['cpu']}{features}", *gpus, hardware["system"]]
+    parts = [f"{plural(hardware['cores'], 'core')} of {hardware['cpu']}{features}", *gpus, hardware["system"]]
     return f"Hardware: {', '.join(parts)}."
-
-
-def _figures(rows: list[Row], labels: list[str], target_fps: float | None) -> Iterator[Plot]:
-    from boxtrail.eval.report.plots import speed_against_accuracy
-    from boxtrail.eval.speed.plots import speed_figure, stages_figure
-
-    scored = [
-        (label, row["fps"], row["hota"]) for label, row in zip(labels, rows, strict=True) if "hota" in row
-    ]
-    if scored:
-        yield Plot("Speed against accuracy", speed_against_accuracy(scored, "HOTA", target_fps))
-    yield Plot(
-        "Speed", speed_figure(rows, labels, target_fps), "The whisker spans the slowest and fastest repeat."
-    )
-    yield Plot(
-        "Where the time goes", stages_figure(rows, labels), "Each stage's share of the work on a frame."
-    )

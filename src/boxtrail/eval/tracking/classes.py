@@ -1,4 +1,4 @@
-"""Which classes are scored. Each side may name its classes, number them, or have none."""
+"""Which classes are scored. The ground truth and the tracks may each name, number or lack classes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from boxtrail.errors import InputError
-from boxtrail.eval.class_names import are_named, listed, new_numbers, pair_by_name, spelling
+from boxtrail.eval.class_names import are_named, new_numbers, pair_by_name, spelling
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassChoice, ClassNames, select_classes
+from boxtrail.words import listed
 
 
 @dataclass(frozen=True)
@@ -35,22 +36,22 @@ def classes_in(tables: Iterable[BoxTable]) -> ClassNames:
 def align(truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: ClassNames) -> Aligned:
     """Apply `--classes` to both sides. `names` holds every class that the model or the tracks could have."""
     labelled = classes_in([truth.table[truth.counted]])
-    if truth.table.names and _spellings(labelled) != {"pedestrian"}:
+    if truth.table.names and _normalised_names(labelled) != {"pedestrian"}:
         labelled = ClassNames(labelled | truth.table.names)
     if not names or (len(names) == 1 and not are_named(names)):
-        return _for_plain_tracks(truth, tracks, choice, labelled)
-    if len(labelled) > 1 or (are_named(labelled) and _spellings(labelled) <= _spellings(names)):
-        return _for_both(truth, tracks, choice, names, labelled)
+        return _align_classless_tracks(truth, tracks, choice, labelled)
+    if len(labelled) > 1 or (are_named(labelled) and _normalised_names(labelled) <= _normalised_names(names)):
+        return _align_both_sides(truth, tracks, choice, names, labelled)
     if choice is None and len(names) > 1:
         has = f"only the class {_listed(labelled)}" if are_named(labelled) else "no class names"
         raise InputError(
-            f"{_called(truth)} has {has}, but the predictions have {len(names)} classes ({_listed(names)}); "
+            f"{_file_name(truth)} has {has}, but the predictions have {len(names)} classes ({_listed(names)}); "
             f"say which are labelled, as in --classes {next(iter(names.values()))}"
         )
-    return Aligned(truth, _chosen(tracks, select_classes(choice, names).labels))
+    return Aligned(truth, _choose_tracks(tracks, select_classes(choice, names).labels))
 
 
-def _for_plain_tracks(
+def _align_classless_tracks(
     truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, labelled: ClassNames
 ) -> Aligned:
     if len(labelled) <= 1:
@@ -58,16 +59,16 @@ def _for_plain_tracks(
         return Aligned(truth, tracks, notes=notes)
     selection = select_classes(choice, labelled)
     note = f"The tracks have no classes, so they are scored against all of these: {_listed(selection.names)}."
-    return Aligned(_relabelled(truth, selection.labels), tracks, notes=(note,))
+    return Aligned(choose_truth(truth, selection.labels), tracks, notes=(note,))
 
 
-def _for_both(
+def _align_both_sides(
     truth: GroundTruth, tracks: BoxTable, choice: ClassChoice, names: ClassNames, labelled: ClassNames
 ) -> Aligned:
     by_name = are_named(labelled) and are_named(names)
     # A labelled class that the tracks lack still counts, as missed, and --classes may name it.
     if by_name:
-        spellings = _spellings(names)
+        spellings = _normalised_names(names)
         lacking = [name for name in labelled.values() if spelling(name) not in spellings]
         known = ClassNames(names | dict(enumerate(lacking, max(names) + 1)))
         selection = select_classes(choice, known)
@@ -81,13 +82,13 @@ def _for_both(
 
     if not by_name and not are_named(labelled) and unlabelled:
         raise InputError(
-            f"{_called(truth)} numbers its classes ({_listed(labelled)}) and has none for "
+            f"{_file_name(truth)} numbers its classes ({_listed(labelled)}) and has none for "
             f"{_listed(unlabelled)}; choose with --classes if the numbers are the predictions' own, "
             "or else name them in a labels.txt beside it, one on each line from class 1"
         )
     if not scored or (choice is None and not shared):
         raise InputError(
-            f"none of the classes of {_called(truth)} ({_listed(labelled)}) is among those predicted "
+            f"none of the classes of {_file_name(truth)} ({_listed(labelled)}) is among those predicted "
             f"({_listed(names if choice is None else selection.names)}); "
             "pair them with --classes LABELLED=PREDICTED"
         )
@@ -101,25 +102,26 @@ def _for_both(
     if unlabelled:
         notes.append(f"Predictions of classes that are not labelled are left out: {_listed(unlabelled)}.")
     of_tracks = {number: label for number, label in selection.labels.items() if label in scored}
-    return Aligned(_relabelled(truth, of_truth), _chosen(tracks, of_tracks), True, tuple(notes))
+    return Aligned(choose_truth(truth, of_truth), _choose_tracks(tracks, of_tracks), True, tuple(notes))
 
 
-def _chosen(tracks: BoxTable, labels: dict[int, int]) -> BoxTable:
+def _choose_tracks(tracks: BoxTable, labels: dict[int, int]) -> BoxTable:
     classes = new_numbers(tracks.classes, labels)
     return replace(tracks, classes=classes)[(classes != NO_CLASS) | (tracks.classes == NO_CLASS)]
 
 
-def _relabelled(truth: GroundTruth, labels: dict[int, int]) -> GroundTruth:
+def choose_truth(truth: GroundTruth, labels: dict[int, int]) -> GroundTruth:
+    """Map the classes by `labels`. Boxes of other classes stay, but no longer count."""
     classes = new_numbers(truth.table.classes, labels)
     is_chosen = (classes != NO_CLASS) | (truth.table.classes == NO_CLASS)
     return replace(truth, table=replace(truth.table, classes=classes), counted=truth.counted & is_chosen)
 
 
-def _spellings(names: ClassNames) -> set[str]:
+def _normalised_names(names: ClassNames) -> set[str]:
     return set(map(spelling, names.values()))
 
 
-def _called(truth: GroundTruth) -> str:
+def _file_name(truth: GroundTruth) -> str:
     return str(truth.table.path or "the first row")
 
 

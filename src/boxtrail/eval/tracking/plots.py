@@ -25,14 +25,14 @@ _MOST_POINTS = 800
 _MOST_SEQUENCE_PLOTS = 30
 _WORST_FRAMES = 6
 _WORST_FRAMES_EACH = 3  # when there are several rows
-_SPREAD = 15  # shown frames are at least one part in this of their sequence apart, or they would look alike
+_SPREAD = 15  # the worst frames are at least 1/15 of their sequence apart, or they would look alike
 _PICTURE_SIDE = 640
 _TRUTH_COLOUR, _PREDICTED_COLOUR, _BLANK = (255, 170, 20), (20, 110, 255), 245  # BGR: blue, orange
 
 
 @dataclass(frozen=True, eq=False)
 class _Compared:
-    """A sequence's boxes as they were scored."""
+    """A sequence's boxes as they were scored, and the six-case IoU of each frame."""
 
     scored: ScoredSequence
     truth: BoxTable
@@ -42,11 +42,8 @@ class _Compared:
 
 def tracking_figures(runs: list[ScoredRun], labels: list[str]) -> Iterator[Plot | Gallery]:
     if len(runs) > 1 and "fps" in runs[0].description:
-        points = [
-            (label, run.description["fps"], run.scores.hota) for run, label in zip(runs, labels, strict=True)
-        ]
         caption = "The speed is that of one pass of the whole pipeline; boxtrail bench repeats it."
-        yield Plot("Speed against accuracy", speed_against_accuracy(points, "HOTA"), caption)
+        yield speed_against_accuracy([run.row for run in runs], labels, caption=caption)
     compared = [[_compare(scored) for scored in run.sequences] for run in runs]
     by_sequence = list(zip(*compared, strict=True))
     caption = "Six-case IoU. It ignores ids, and does not match boxes one to one."
@@ -66,12 +63,10 @@ def _score_per_frame(by_sequence: list[tuple[_Compared, ...]], labels: list[str]
     figure = Figure(figsize=(11, 1.2 + 1.7 * len(by_sequence)))
     for axes, rows in zip(figure.subplots(len(by_sequence), squeeze=False)[:, 0], by_sequence, strict=True):
         span = -(-max(row.per_frame.length for row in rows) // _MOST_POINTS)
-        lines = [
-            axes.plot(
-                *_means(row.per_frame, span), linewidth=1, marker="." if row.per_frame.length < 60 else ""
-            )[0]
-            for row in rows
-        ]
+        lines = []
+        for row in rows:
+            marker = "." if row.per_frame.length < 60 else ""
+            lines += axes.plot(*_means(row.per_frame, span), linewidth=1, marker=marker)
         averaged = f" (means of {span} frames)" if span > 1 else ""
         axes.set_title(rows[0].scored.sequence.name + averaged, loc="left", fontsize=10)
         axes.set(ylim=(-3, 103), xmargin=0.01, ylabel="score")
@@ -83,6 +78,7 @@ def _score_per_frame(by_sequence: list[tuple[_Compared, ...]], labels: list[str]
 
 
 def _means(per_frame: FrameScores, span: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first frame and the mean score of each run of `span` frames."""
     starts = np.arange(1, per_frame.length + 1, span)
     sizes = np.minimum(span, per_frame.length + 1 - starts)
     lost = np.bincount((per_frame.frames - 1) // span, 100 - per_frame.scores, len(starts))
@@ -115,7 +111,7 @@ def _galleries(compared: list[list[_Compared]], labels: list[str]) -> Iterator[G
 
 
 def _worst_frames(sequences: list[_Compared], count: int) -> list[tuple[_Compared, int]]:
-    """Each as a sequence and an index into its scores. A perfect frame is never among them."""
+    """The lowest-scoring frames that are not perfect, each as a sequence and an index into its scores."""
     found = []
     for sequence in sequences:
         per_frame = sequence.per_frame
@@ -147,9 +143,8 @@ def _draw(sequence: _Compared, number: int, image: np.ndarray | None) -> np.ndar
         # The frame's size is unknown: make room for nearly every box of the sequence, and all of these.
         tables = (sequence.truth, sequence.predicted)
         usual = np.quantile(np.vstack([table.xyxy[:, 2:] for table in tables]), 0.98, axis=0)
-        size = 1.03 * np.vstack([usual, *(table.in_frame(number).xyxy[:, 2:] for table in tables)]).max(
-            0, initial=1
-        )
+        corners_here = (table.in_frame(number).xyxy[:, 2:] for table in tables)
+        size = 1.03 * np.vstack([usual, *corners_here]).max(0, initial=1)
         image = np.full((1, 1, 3), _BLANK, np.uint8)
     scale = _PICTURE_SIDE / size.max()
     picture = cv2.resize(image, np.ceil(size * scale).astype(int).tolist(), interpolation=cv2.INTER_AREA)

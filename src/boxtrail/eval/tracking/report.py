@@ -2,32 +2,20 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 from boxtrail.eval.metrics.six_case import CASES
-from boxtrail.eval.report.columns import DESCRIPTION, distinguishing_labels
-from boxtrail.eval.report.content import Column, Gallery, Plot, Report, Table
+from boxtrail.eval.report.columns import DESCRIPTION, TRACKING_SCORES, distinguishing_labels
+from boxtrail.eval.report.content import Column, Gallery, Plot, Report, Row, Table
 from boxtrail.eval.tracking.scoring import ScoredRun
 
-_SCORES = [
-    Column("six_case_iou", "six-case IoU"),
-    Column("hota", "HOTA"),
-    Column("deta", "DetA"),
-    Column("assa", "AssA"),
-    Column("loca", "LocA"),
-    Column("mota", "MOTA"),
-    Column("motp", "MOTP"),
-    Column("idf1", "IDF1"),
-    Column("id_switches", "IDSW"),
-    Column("fragmentations", "Frag"),
-]
-_CASES = [
-    Column("case", "case"),
-    Column("frame_has", "frame has"),
+_COLUMNS = [*DESCRIPTION, Column("fps", "FPS", digits=0), *TRACKING_SCORES]
+_BY_SEQUENCE = [
+    Column("sequence", "sequence"),
     Column("frames", "frames"),
-    Column("mean", "mean"),
+    *(column for column in TRACKING_SCORES if column.key != "six_case_iou_without_case_1"),
 ]
-_MOST_PRINTED_DETAILS = 3  # rows; past that, the terminal would lose the comparison among the details
+_BY_CASE = [Column(key, key.replace("_", " ")) for key in ("case", "frame_has", "frames", "mean")]
+_MOST_PRINTED_DETAILS = 3  # with more rows than this, their detail tables would bury the main one
 
 
 def tracking_report(runs: list[ScoredRun], notes: Iterable[str] = ()) -> Report:
@@ -38,41 +26,31 @@ def tracking_report(runs: list[ScoredRun], notes: Iterable[str] = ()) -> Report:
     for row, label in zip(rows, labels, strict=True):
         suffix, printed = f": {label}" if len(runs) > 1 else "", len(runs) <= _MOST_PRINTED_DETAILS
         if len(row["sequences"]) > 1:
-            columns = [Column("sequence", "sequence"), Column("frames", "frames"), *_SCORES]
             combined = {**row, "sequence": "combined"}
-            details.append(Table(columns, [*row["sequences"], combined], f"By sequence{suffix}", printed))
-        details.append(Table(_CASES, _case_rows(row), f"Six-case IoU by case{suffix}", printed))
+            details.append(
+                Table(_BY_SEQUENCE, [*row["sequences"], combined], f"By sequence{suffix}", printed)
+            )
+        details.append(Table(_BY_CASE, _case_rows(row), f"Six-case IoU by case{suffix}", printed))
 
     sequences = runs[0].sequences
     subject = sequences[0].sequence.name if len(sequences) == 1 else f"{len(sequences)} sequences"
-    without_case_1 = Column("six_case_iou_without_case_1", "without case 1")
-    table = Table(
-        [*DESCRIPTION, Column("fps", "FPS", digits=0), _SCORES[0], without_case_1, *_SCORES[1:]], rows
-    )
-    all_notes = [*notes, *_sequence_notes(runs)]
-    return Report(
-        f"Tracking scores on {subject}", table, rows[0], all_notes, details, partial(_figures, runs, labels)
-    )
+    notes = [*notes, *_sequence_notes(runs)]
+    figures = partial(_figures, runs, labels)
+    return Report(f"Tracking scores on {subject}", Table(_COLUMNS, rows), rows[0], notes, details, figures)
 
 
-def _case_rows(row: dict[str, Any]) -> list[dict[str, Any]]:
+def _case_rows(row: Row) -> list[Row]:
+    cases, frames = row["cases"], row["frames"]
+    without_case_1 = {"frames": frames - cases["1"]["frames"], "mean": row["six_case_iou_without_case_1"]}
     return [
-        *(
-            {"case": case, "frame_has": CASES[case - 1], **row["cases"][str(case)]}
-            for case in range(1, len(CASES) + 1)
-        ),
-        {"case": "", "frame_has": "all cases", "frames": row["frames"], "mean": row["six_case_iou"]},
-        {
-            "case": "",
-            "frame_has": "without case 1",
-            "frames": row["frames"] - row["cases"]["1"]["frames"],
-            "mean": row["six_case_iou_without_case_1"],
-        },
+        *({"case": case, "frame_has": text, **cases[str(case)]} for case, text in enumerate(CASES, 1)),
+        {"case": "", "frame_has": "all cases", "frames": frames, "mean": row["six_case_iou"]},
+        {"case": "", "frame_has": "without case 1", **without_case_1},
     ]
 
 
 def _sequence_notes(runs: list[ScoredRun]) -> list[str]:
-    """Each note once, with the sequences that it is about unless that is all of them."""
+    """Each note once. One that holds for only some of the sequences starts with their names."""
     about: dict[str, dict[str, None]] = {}
     for run in runs:
         for scored in run.sequences:

@@ -14,7 +14,7 @@ from boxtrail.names import ClassChoice
 
 
 def find_result_files(tracks: Path, sequences: list[Sequence]) -> list[Path]:
-    """A file for each sequence. In a folder, each is named after its sequence."""
+    """The result file of each sequence. In a folder, it is named after its sequence."""
     if not tracks.is_dir():
         if len(sequences) > 1:
             raise InputError(
@@ -47,7 +47,7 @@ def known_length(sequence: Sequence, frames: int | None, *, prefer_footage: bool
 
 
 def _count_frames(path: Path) -> int:
-    """By decoding, since a container's own count may be missing or wrong."""
+    """Count by decoding, since a container's own count may be missing or wrong."""
     from boxtrail.runtime.sources import open_source  # two bare files need no decoder
 
     with closing(open_source(path)) as source:
@@ -62,9 +62,8 @@ def score_result_files(
     sequences: list[Sequence],
     truths: list[GroundTruth],
     lengths: list[Length | None],
-    *,
-    classes: ClassChoice = None,
-    min_score: float = 0.0,
+    classes: ClassChoice,
+    min_score: float,
 ) -> ScoredRun:
     tables = [read_boxes(path) for path in find_result_files(tracks, sequences)]
     names = classes_in(tables)

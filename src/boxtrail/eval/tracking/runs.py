@@ -19,12 +19,13 @@ from boxtrail.runtime.run import Run, track
 from boxtrail.runtime.sources import open_source
 from boxtrail.runtime.summary import Summary
 from boxtrail.trackers.tracker import Tracker
+from boxtrail.words import plural
 
 
 def score_engines(
     setups: list[Setup],
     sequences: list[Sequence],
-    truths: list[GroundTruth] | None,
+    truths: list[GroundTruth],
     *,
     classes: ClassChoice = None,
     frames: int | None = None,
@@ -32,18 +33,18 @@ def score_engines(
     progress: Progress = no_progress,
     **options: Any,
 ) -> list[ScoredRun]:
-    """With no `truths`, the first set-up's tracks stand in for them. `options` go to `track`."""
+    """With no `truths`, the first set-up's tracks are the ground truth. `options` go to `track`."""
     models = []
     for setup in setups:  # a mistake in the last row should not wait for the first
         Tracker(setup.tracker)
         detector = Detector(**setup.detector_options, device=device, classes=classes)
         models.append((detector.model.names, detector.engine.device))
-        for truth in truths or []:
+        for truth in truths:
             check_scorable(truth, classes, detector.model.names)
 
     runs = []
-    references = dict(enumerate(truths or []))
-    for row, (setup, (names, place)) in enumerate(zip(setups, models, strict=True), 1):
+    references = list(truths)
+    for row, (setup, (names, device_used)) in enumerate(zip(setups, models, strict=True), 1):
         scored, summaries = [], []
         for index, sequence in enumerate(sequences):
             settings = {**setup.detector_options, "tracker": setup.tracker, "device": device, **options}
@@ -53,15 +54,13 @@ def score_engines(
             ):
                 tracks = BoxTable.stack(_tracks_by_frame(run, advance), select_classes(classes, names).names)
             summaries.append(run.summary())
-            if index not in references:
-                references[index] = GroundTruth(
-                    tracks, np.ones(len(tracks), bool), np.zeros(len(tracks), bool)
-                )
-            length = _length(sequence, run.summary().frames, frames)
+            if index == len(references):
+                every_row = np.ones(len(tracks), bool)
+                references.append(GroundTruth(tracks, counted=every_row, distractors=~every_row))
+            length = _length(sequence, summaries[-1].frames, frames)
             scored.append(score_sequence(sequence, references[index], tracks, length, classes, names))
-        runs.append(
-            ScoredRun({**describe_run(setup.model, setup.tracker, summaries), "device": place}, scored)
-        )
+        description = describe_run(setup.model, setup.tracker, summaries) | {"device": device_used}
+        runs.append(ScoredRun(description, scored))
     return runs
 
 
@@ -78,7 +77,7 @@ def _tracks_by_frame(run: Run, advance: Callable[[], None]) -> Iterator[tuple[in
 
 def _length(sequence: Sequence, tracked: int, asked: int | None) -> Length:
     if asked and tracked < asked:
-        raise InputError(f"--frames is {asked}, but {sequence.source} has only {tracked} frames")
+        raise InputError(f"--frames is {asked}, but {sequence.source} has only {plural(tracked, 'frame')}")
     return Length(tracked, FRAMES_OPTION if asked else "video")
 
 

@@ -1,4 +1,4 @@
-"""From sequences and their tracks to one row of scores: which frames count, and what to say about it."""
+"""Scoring one sequence for `eval`: its length, its frame numbers and classes, and notes for the user."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from boxtrail.eval.tracking.classes import Aligned, align, classes_in
 from boxtrail.formats.sequences import Sequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassChoice, ClassNames
+from boxtrail.words import plural
 
 FRAMES_OPTION = "--frames"
 LAST_LABELLED = "last labelled frame"
@@ -90,7 +91,7 @@ def score_sequence(
     """`names` holds every class that the tracks could have."""
     truth, tracks, notes = _counted_from_one(truth, tracks)
     if length is None:
-        length = _last_labelled(truth.table, tracks)
+        length = _length_from_boxes(truth.table, tracks)
         notes.append(
             f"The length is taken to be the last labelled frame, {length.frames}. "
             "If empty frames follow it, give the length with --frames."
@@ -139,7 +140,7 @@ def _counted_from_one(truth: GroundTruth, tracks: BoxTable) -> tuple[GroundTruth
     return replace(truth, table=one_frame_later(labels)), one_frame_later(tracks), [note]
 
 
-def _last_labelled(truth: BoxTable, tracks: BoxTable) -> Length:
+def _length_from_boxes(truth: BoxTable, tracks: BoxTable) -> Length:
     if not (last := last_with_a_box(truth, tracks)):
         raise InputError(f"neither {truth.path} nor {tracks.path} has a box; give the length with --frames")
     return Length(last, LAST_LABELLED)
@@ -151,5 +152,5 @@ def _check_within(table: BoxTable, length: Length) -> None:
         told_by = "the video" if length.origin == "video" else length.origin
         raise InputError(
             f"{table.place(row)}: frame {table.frames[row]} is past the end, since {told_by} has "
-            f"{length.frames} frames; to score only those, pass --frames {length.frames}"
+            f"{plural(length.frames, 'frame')}; to score only those, pass --frames {length.frames}"
         )
