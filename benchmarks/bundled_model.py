@@ -16,17 +16,17 @@ from recorded import print_header, print_row
 
 from boxtrail import defaults
 from boxtrail.scenes import BUNDLED_MODEL
+from boxtrail.training.held_out import HeldOutSet
 from boxtrail.training.study import held_out_clips
-from boxtrail.training.trials import Trial
 
 
 def print_scores(folder: Path, clips: int) -> None:
-    trial = Trial(held_out_clips(folder, clips), {1: 0}, ["shoe"])
-    print("mAP50 {map50:.3f}, mAP50-95 {map50_95:.3f}".format(**trial.score_detector(BUNDLED_MODEL)))
+    held_out = HeldOutSet(held_out_clips(folder, clips), {1: 0}, ["shoe"])
+    print("mAP50 {map50:.3f}, mAP50-95 {map50_95:.3f}".format(**held_out.score_detector(BUNDLED_MODEL)))
     print_header("tracker", "--min-score", "six-case IoU", "without case 1", "HOTA")
     for tracker in (defaults.TRACKER, "bytetrack"):
         for min_score in (0, 0.7):
-            row = trial.score_tracker(BUNDLED_MODEL, tracker, min_score)
+            row = held_out.score_tracker(BUNDLED_MODEL, tracker, min_score)
             keys = "six_case_iou", "six_case_iou_without_case_1", "hota"
             print_row(tracker, min_score, *(f"{row[key]:.1f}" for key in keys))
 

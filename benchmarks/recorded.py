@@ -14,7 +14,7 @@ import numpy as np
 
 from boxtrail import Detections, Tracker, defaults
 from boxtrail.eval.metrics.ground_truth import GroundTruth
-from boxtrail.eval.tracking import Scores, combine, score_tracks
+from boxtrail.eval.tracking import TrackingScores, combine, score_tracks
 from boxtrail.formats.tables import BoxTable, read_boxes
 
 SETS = {"MOT17": "mot/MOT17", "MOT20": "mot/MOT20", "DanceTrack": "mot/DanceTrack", "clips": "clips"}
@@ -122,7 +122,7 @@ def replay(contender: Contender, sequence: Sequence) -> BoxTable:
     return BoxTable(frames, np.concatenate(ids).astype(np.int64), xyxy, ones.astype(float), ones)
 
 
-def score(contender: Contender, sequences: Iterable[Sequence]) -> Scores:
+def score(contender: Contender, sequences: Iterable[Sequence]) -> TrackingScores:
     return combine(score_tracks(sequence.truth, replay(contender, sequence)) for sequence in sequences)
 
 

@@ -12,7 +12,7 @@ from recorded import CELLS, SETS, Contender, boxtrail, load, print_header, print
 from rival_trackers import RIVALS, ultralytics_file
 from tracker_unseen import unseen
 
-from boxtrail.eval.tracking import Scores, combine
+from boxtrail.eval.tracking import TrackingScores, combine
 from boxtrail.trackers.settings import NAMED, Settings
 
 TRAIL = NAMED["trail"]
@@ -44,7 +44,7 @@ RANGES = {  # of the knobs that were set by HOTA: each from off, or far too litt
 }
 DRAWS = 60
 
-Results = dict[tuple[str, int], list[Scores]]  # by cell, then by sequence
+Results = dict[tuple[str, int], list[TrackingScores]]  # by cell, then by sequence
 
 
 def run(contender: Contender) -> Results:

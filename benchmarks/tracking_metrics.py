@@ -21,8 +21,8 @@ import numpy as np
 import recorded
 from recorded import print_header, print_row
 
-from boxtrail.eval.tracking import GroundTruth, Scores, combine, score_tracks
-from boxtrail.formats.sequences import Sequence, find_sequences
+from boxtrail.eval.tracking import GroundTruth, TrackingScores, combine, score_tracks
+from boxtrail.formats.sequences import MotSequence, find_sequences
 from boxtrail.formats.tables import BoxTable, read_boxes
 from boxtrail.host import usable_cores
 
@@ -48,12 +48,12 @@ def save_tracks(name: str, folder: Path) -> None:
         save(tracks, folder / f"{sequence.name}.txt", "1,-1,-1,-1")
 
 
-def with_boxtrail(sequence: Sequence, folder: Path) -> Scores:
+def with_boxtrail(sequence: MotSequence, folder: Path) -> TrackingScores:
     tracks = read_boxes(folder / f"{sequence.name}.txt")
     return score_tracks(GroundTruth.read(sequence.truth), tracks, sequence.info.length)
 
 
-def with_trackeval(sequence: Sequence, folder: Path) -> dict[str, float]:
+def with_trackeval(sequence: MotSequence, folder: Path) -> dict[str, float]:
     benchmark = sequence.name[:5] if sequence.name.startswith("MOT") else "MOT15"
     benchmark = "MOT17" if sequence.name.startswith("dance") else benchmark
     lengths = {sequence.name: sequence.info.length}

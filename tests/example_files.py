@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.scenes import BUNDLED_MODEL
 from boxtrail.scenes.clips import write_clip
-from boxtrail.training.dataset import Choices, Generated, build_dataset
+from boxtrail.training.dataset import DatasetOptions, GeneratedClips, build_dataset
 
 FRAMES = 6
 ZOOM = 3  # so that the examples' lines and zones lie in the picture
@@ -55,7 +55,7 @@ def write_model(path):
 
 
 def write_datasets(folder):
-    build_dataset(Generated(4, 1), folder / "labelled", Choices(["person=shoe"]))
+    build_dataset(GeneratedClips(4, 1), folder / "labelled", DatasetOptions(["person=shoe"]))
     for name in ("data.yaml", "images", "labels"):
         (folder / "labelled" / name).rename(folder / name)
     shutil.rmtree(folder / "labelled")

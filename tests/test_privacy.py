@@ -16,7 +16,7 @@ import boxtrail
 from boxtrail.cli.app import app
 from boxtrail.scenes import BUNDLED_MODEL
 from boxtrail.scenes.clips import write_clip
-from boxtrail.training.dataset import Choices, Generated, build_dataset
+from boxtrail.training.dataset import DatasetOptions, GeneratedClips, build_dataset
 
 BRIEFLY = "--scratch --epochs 1 --imgsz 64 --batch 4"
 COMMANDS = [
@@ -49,7 +49,7 @@ def paths(tmp_path_factory, coco_weights, data):
     clips, dataset = tmp_path_factory.mktemp("clips"), tmp_path_factory.mktemp("labelled") / "dataset"
     for seed in (1, 2, 3):
         write_clip(clips / str(seed), seed, 2)
-    build_dataset(Generated(4, 1), dataset, Choices())
+    build_dataset(GeneratedClips(4, 1), dataset, DatasetOptions())
     video = data / "video" / "square-256.mp4"
     return {
         "weights": coco_weights,

@@ -30,7 +30,7 @@ def test_a_seed_fixes_the_clip_whatever_its_length():
 def test_boxes_are_tight_around_the_visible_pixels(seed):
     for frame in generate_clip(seed, 3):
         for id_, box, visibility in zip(frame.ids, frame.xyxy, frame.visibility, strict=True):
-            ys, xs = np.nonzero(frame.owners == id_)
+            ys, xs = np.nonzero(frame.id_map == id_)
             assert box.tolist() == [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]
             assert 0 < visibility <= 1
 
@@ -42,7 +42,7 @@ def test_the_masks_are_where_the_objects_are_drawn(monkeypatch):
     monkeypatch.setattr("boxtrail.scenes.clips.paint_sprite", white_sprite)
     monkeypatch.setattr("boxtrail.scenes.clips.paint_ground", lambda rng: np.zeros((9, 9, 3), np.uint8))
     for frame in generate_clip(1, 5):
-        drawn, labelled = frame.image[..., 0] > 127, frame.owners > 0
+        drawn, labelled = frame.image[..., 0] > 127, frame.id_map > 0
         assert (drawn ^ labelled).sum() < 0.01 * labelled.sum()  # two soft edges can add up
 
 
@@ -55,15 +55,15 @@ def test_a_fifth_of_the_shoes_are_hidden_by_other_objects(first_frames):
 
 def test_clips_hold_no_shoes_or_several_among_sixteen_objects(first_frames):
     assert {0, 1, 5} <= {len(frame.ids) for frame in first_frames}
-    assert np.median([len(np.unique(frame.owners)) - 1 for frame in first_frames]) == OBJECTS == 16
+    assert np.median([len(np.unique(frame.id_map)) - 1 for frame in first_frames]) == OBJECTS == 16
 
 
 def test_colour_does_not_give_a_shoe_away(first_frames):
     colours, is_shoe = [], []
     for frame in first_frames:
         hsv = cv2.cvtColor(frame.image, cv2.COLOR_BGR2HSV)
-        for id_ in np.unique(frame.owners)[1:].tolist():
-            mask = cv2.inRange(frame.owners, id_, id_)
+        for id_ in np.unique(frame.id_map)[1:].tolist():
+            mask = cv2.inRange(frame.id_map, id_, id_)
             colours.append([*cv2.mean(frame.image, mask)[:3], *cv2.mean(hsv, mask)[:3]])
             is_shoe.append(id_ in frame.ids)
     colours, is_shoe = np.array(colours), np.array(is_shoe)
@@ -93,7 +93,7 @@ def test_each_camera_moves_in_its_own_way(camera, travels, turns):
 
 def test_objects_stay_in_view_through_a_long_clip():
     *_, last = generate_clip(2, 300)
-    assert len(np.unique(last.owners)) > 12
+    assert len(np.unique(last.id_map)) > 12
 
 
 def test_a_written_clip_reads_back_as_a_mot_sequence(tmp_path):

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from boxtrail.errors import InputError
 from boxtrail.formats.datasets import read_dataset
-from boxtrail.training.dataset import HELD_OUT_SEEDS, Choices, Generated, build_dataset
+from boxtrail.training.dataset import HELD_OUT_SEEDS, DatasetOptions, GeneratedClips, build_dataset
 from boxtrail.training.splits import stratified_split
 from boxtrail.training.videos import read_videos
 
 BOX = [20, 10, 60, 40]  # in images of 200x100
-FRAMES = Choices(split="frames")
+FRAMES = DatasetOptions(split="frames")
 
 
 def write_image(path):
@@ -58,7 +58,7 @@ def test_videos_stay_on_one_side_and_each_group_is_split_70_30(tmp_path):
     for group in ("linear", "orbit"):
         for number in range(10):
             write_sequence(tmp_path / "in" / group / f"{group}{number}", frames=2)
-    build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
     train, val = (videos_in(tmp_path / "out", side) for side in ("train", "val"))
     assert not train.keys() & val.keys()
     assert Counter(name[:-1] for name in val) == {"linear": 3, "orbit": 3}
@@ -76,20 +76,20 @@ def test_split_frames_divides_every_video(tmp_path):
 def test_a_copy_of_a_video_cannot_reach_the_other_side(tmp_path):
     shutil.copytree(write_sequence(tmp_path / "in" / "DPM"), tmp_path / "in" / "SDP")
     with pytest.raises(InputError, match="one video"):
-        build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+        build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
 
 
 def test_classes_are_chosen_merged_and_renumbered(tmp_path):
     rows = "".join(f"{{frame}},{n},20,10,40,30,1,{n},1\n" for n in (1, 2, 3, 4)) + "{frame},9,0,0,9,9,0,3,1\n"
     source = write_sequence(tmp_path / "in", rows, labels="cup\nboot\nshoe\nhat\n")
-    build_dataset(source, tmp_path / "out", Choices(["hat,footwear=shoe+boot"], split="frames"))
+    build_dataset(source, tmp_path / "out", DatasetOptions(["hat,footwear=shoe+boot"], split="frames"))
     assert labels_in(tmp_path / "out") == ({0: "hat", 1: "footwear"}, [([1, 0], [BOX] * 2)] * 4)
 
 
 @pytest.mark.parametrize(("choice", "name"), [("shoe", "shoe"), ("shoe=1", "shoe"), ("1", "1")])
 def test_a_lone_class_with_no_name_takes_the_one_given(tmp_path, choice, name):
     source = write_sequence(tmp_path / "in", labels=None)
-    build_dataset(source, tmp_path / "out", Choices([choice], split="frames"))
+    build_dataset(source, tmp_path / "out", DatasetOptions([choice], split="frames"))
     assert labels_in(tmp_path / "out") == ({0: name}, [([0], [BOX])] * 4)
 
 
@@ -108,7 +108,7 @@ def test_a_bare_video_is_told_what_it_lacks(tmp_path, toy_video):
 def test_sequences_that_number_their_classes_differently_are_joined_by_name(tmp_path):
     write_sequence(tmp_path / "in" / "a", labels="shoe\ncup\n")
     write_sequence(tmp_path / "in" / "b", labels="cup\nshoe\n", frames=3)
-    sides = build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    sides = build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
     assert sum((Counter(side.boxes) for side in sides.values()), Counter()) == {"shoe": 4, "cup": 3}
 
 
@@ -119,7 +119,7 @@ def test_images_are_filtered(tmp_path, choices, images):
     source = write_sequence(tmp_path / "in", frames=6)
     rows = [(1, 1), (2, 1), (2, 2), (3, 1), (3, 2)]
     (source / "gt" / "gt.txt").write_text("".join(f"{frame},{n},{n},1,9,9,1,1,1\n" for frame, n in rows))
-    sides = build_dataset(source, tmp_path / "out", Choices(split="frames", **choices))
+    sides = build_dataset(source, tmp_path / "out", DatasetOptions(split="frames", **choices))
     assert sum(side.images for side in sides.values()) == images
 
 
@@ -144,7 +144,7 @@ def test_coco_frames_are_sorted_into_videos_by_name(tmp_path):
         "categories": [{"id": 17, "name": "no"}],
     }
     (tmp_path / "in" / "coco.json").write_text(json.dumps(content))
-    build_dataset(tmp_path / "in" / "coco.json", tmp_path / "out", Choices(), box_order="yxyxn")
+    build_dataset(tmp_path / "in" / "coco.json", tmp_path / "out", DatasetOptions(), box_order="yxyxn")
     assert list(videos_in(tmp_path / "out", "val").values()) == [3]
     assert labels_in(tmp_path / "out") == ({0: "no"}, [([0], [BOX])] * 9)
 
@@ -160,33 +160,33 @@ def write_voc(folder, stems, name="shoe"):
 def test_the_folders_of_an_earlier_split_are_not_videos(tmp_path):
     write_voc(tmp_path / "in" / "train2017", range(18))
     write_voc(tmp_path / "in" / "val2017", range(18, 20))
-    sides = build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    sides = build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
     assert [side.images for side in sides.values()] == [14, 6]
 
 
 def test_a_video_that_an_earlier_split_divided_stays_on_one_side(tmp_path):
     for side, frame in (("train", 1), ("valid", 2)):
         write_voc(tmp_path / "in" / side, [f"{video}_{frame}" for video in ("door", "yard", "hall")])
-    build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
     assert list(videos_in(tmp_path / "out", "val").values()) == [2]
 
 
 def test_augmented_copies_of_a_photo_stay_on_one_side(tmp_path):
     write_voc(tmp_path / "in", [f"{photo}_jpg.rf.{copy}" for photo in range(10) for copy in "abc"])
-    build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
     assert list(videos_in(tmp_path / "out", "val").values()) == [3, 3, 3]
 
 
 def test_a_lopsided_split_and_a_misspelt_class_are_pointed_out(tmp_path, caplog):
     write_voc(tmp_path / "in", [f"IMG_{number}" for number in range(30)])
     write_voc(tmp_path / "in", ["DSC_1"], "Shoe")
-    build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
     assert "pass --split frames" in caplog.text and "--classes 'shoe=Shoe+shoe'" in caplog.text
 
 
 def test_voc_stills(tmp_path, caplog):
     write_voc(tmp_path / "in", range(10))
-    sides = build_dataset(tmp_path / "in", tmp_path / "out", Choices())
+    sides = build_dataset(tmp_path / "in", tmp_path / "out", DatasetOptions())
     assert [side.images for side in sides.values()] == [7, 3]
     assert labels_in(tmp_path / "out")[1] == [([0], [BOX])] * 10
     assert "do not tell videos apart" in caplog.text
@@ -200,7 +200,7 @@ def test_labels_stay_with_the_frames_of_a_video_file(tmp_path):
         video.write(np.full((100, 200, 3), 20 * frame, np.uint8))
     video.release()
     (source / "gt" / "gt.txt").write_text("".join(f"{n},1,{20 * n},5,9,9,1,-1,-1,-1\n" for n in range(1, 9)))
-    build_dataset(source, tmp_path / "out", Choices(["shoe=1"], every=3, split="frames"))
+    build_dataset(source, tmp_path / "out", DatasetOptions(["shoe=1"], every=3, split="frames"))
     images = read_dataset(tmp_path / "out").images
     assert sorted(round(image.xyxy[0, 0]) for image in images) == [20, 80, 140]
     assert all(abs(cv2.imread(str(image.path)).mean() - image.xyxy[0, 0]) < 5 for image in images)
@@ -227,24 +227,24 @@ def test_bad_labels_are_named_and_nothing_is_written(tmp_path, row, order, messa
 
 def test_overwrite_replaces_only_a_dataset_of_ours_and_never_an_input(tmp_path):
     out = tmp_path / "out"
-    build_dataset(Generated(6, 2), out, Choices())
+    build_dataset(GeneratedClips(6, 2), out, DatasetOptions())
     (out / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="--overwrite"):
-        build_dataset(Generated(3, 2), out, Choices())
+        build_dataset(GeneratedClips(3, 2), out, DatasetOptions())
     with pytest.raises(InputError, match="an input"):
-        build_dataset(out / "clips", out, Choices(), overwrite=True)
-    build_dataset(Generated(3, 2), out, Choices(), overwrite=True)
+        build_dataset(out / "clips", out, DatasetOptions(), overwrite=True)
+    build_dataset(GeneratedClips(3, 2), out, DatasetOptions(), overwrite=True)
     assert len(read_dataset(out).images) == 6
     assert (out / "notes.txt").exists()
 
     write_image(tmp_path / "photos" / "images" / "1.jpg")
     with pytest.raises(InputError, match="not written by boxtrail"):
-        build_dataset(Generated(3, 2), tmp_path / "photos", Choices(), overwrite=True)
+        build_dataset(GeneratedClips(3, 2), tmp_path / "photos", DatasetOptions(), overwrite=True)
 
 
 def test_held_out_seeds_cannot_be_trained_on():
     with pytest.raises(InputError, match="seeds"):
-        Generated(2, first_seed=HELD_OUT_SEEDS - 1)
+        GeneratedClips(2, first_seed=HELD_OUT_SEEDS - 1)
 
 
 def test_the_command_prints_json(cli):

@@ -4,8 +4,8 @@ import av
 
 from boxtrail import defaults
 from boxtrail.scenes import BUNDLED_MODEL
+from boxtrail.training.held_out import HeldOutSet
 from boxtrail.training.study import held_out_clips
-from boxtrail.training.trials import Trial
 
 
 def test_the_demo_writes_a_video_beside_an_earlier_one_and_scores_it(cli, tmp_path):
@@ -19,6 +19,6 @@ def test_the_demo_writes_a_video_beside_an_earlier_one_and_scores_it(cli, tmp_pa
 
 def test_the_bundled_model_is_small_and_accurate_on_unseen_seeds(tmp_path):
     assert BUNDLED_MODEL.stat().st_size <= 7_000_000
-    trial = Trial(held_out_clips(tmp_path, 9), {1: 0}, ["shoe"])
-    assert trial.score_detector(BUNDLED_MODEL)["map50"] >= 0.95
-    assert trial.score_tracker(BUNDLED_MODEL, defaults.TRACKER, 0)["six_case_iou_without_case_1"] >= 80
+    held_out = HeldOutSet(held_out_clips(tmp_path, 9), {1: 0}, ["shoe"])
+    assert held_out.score_detector(BUNDLED_MODEL)["map50"] >= 0.95
+    assert held_out.score_tracker(BUNDLED_MODEL, defaults.TRACKER, 0)["six_case_iou_without_case_1"] >= 80

@@ -12,7 +12,7 @@ from boxtrail.eval.report.files import to_json
 from boxtrail.scenes import BUNDLED_MODEL
 from boxtrail.scenes.clips import write_clip
 from boxtrail.training import train
-from boxtrail.training.dataset import Choices, Generated, build_dataset
+from boxtrail.training.dataset import DatasetOptions, GeneratedClips, build_dataset
 from boxtrail.training.recipe import Recipe
 from boxtrail.training.study import Study
 
@@ -38,7 +38,7 @@ def test_training_resumes_uses_the_rate_and_ends_with_a_model_and_plots(tmp_path
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     caplog.set_level(logging.INFO, "boxtrail")
     data, out = tmp_path / "Bob's data", tmp_path / "Bob's run"
-    build_dataset(Generated(10, 1), data, Choices(["$\\bad{$ 靴=shoe"]))
+    build_dataset(GeneratedClips(10, 1), data, DatasetOptions(["$\\bad{$ 靴=shoe"]))
     photo = next((data / "images" / "train").iterdir())
     photo.write_bytes(photo.read_bytes() + b"a phone's trailer")
     before = {path: path.read_bytes() for path in data.rglob("*") if path.is_file()}
@@ -123,7 +123,7 @@ def test_a_study_resumes_outlives_a_failure_and_scores_unseen_videos(tmp_path, t
         write_clip(tmp_path / "in" / f"v{seed}", seed, 6)
     out = tmp_path / "study"
     recipes = [replace(TINY, lr=lr) for lr in (0.01, 1, 0.1)]
-    study = Study(tmp_path / "in", Choices(), recipes, ["bytetrack"], 0.7, out)
+    study = Study(tmp_path / "in", DatasetOptions(), recipes, ["bytetrack"], 0.7, out)
     with interrupted_at("model 2 of 3"):
         study.run()
     report = study.run()
@@ -135,9 +135,9 @@ def test_a_study_resumes_outlives_a_failure_and_scores_unseen_videos(tmp_path, t
     page = (out / "report.html").read_text()
     assert "Winner: n at rate 0.01 with bytetrack" in page and "diverged" in page
     learnt = {path.stem.split("-")[1] for path in (out / "dataset" / "images").rglob("*.jpg")}
-    trial, _ = study._prepare(tmp_path / "scratch", overwrite=False)
-    assert learnt | {video.path.name for video in trial.videos} == {"v1", "v2", "v3", "v4"}
-    assert (len(learnt), len(trial.videos)) == (3, 1)
+    held_out, _ = study._prepare(tmp_path / "scratch", overwrite=False)
+    assert learnt | {video.path.name for video in held_out.videos} == {"v1", "v2", "v3", "v4"}
+    assert (len(learnt), len(held_out.videos)) == (3, 1)
 
     assert len(replace(study, recipes=recipes[:1], trackers=["botsort"]).run().table.rows) == 3
     with pytest.raises(InputError, match=r"other settings \(min_score\)"):

@@ -53,23 +53,23 @@ def bench(
     if gt_first_frame is not None and not gt:
         raise InputError("there is no --gt, so --gt-first-frame cannot be used")
 
-    from boxtrail.eval.setups import Grid
+    from boxtrail.eval.setups import SetupGrid
     from boxtrail.eval.speed.bench import official_models, run_bench
     from boxtrail.eval.speed.hardware import describe_hardware
     from boxtrail.eval.speed.report import bench_report
-    from boxtrail.eval.speed.timing import Effort
+    from boxtrail.eval.speed.timing import TimingBudget
     from boxtrail.formats.sequences import pair_sequences
 
     labels = [sequence.truth for sequence in pair_sequences(None, gt)]
     inputs = [Path(name) for name in (source, *labels, *(model or []), *(tracker or [])) if name]
     destinations = results.Destinations(out, as_json=as_json, overwrite=overwrite, inputs=inputs)
     models = [*official_models(sizes or ([] if model else ["n,s,m,l,x"])), *(model or [])]
-    grid = Grid(models, imgsz, engine, precision, tracker)
-    effort, hardware = Effort(repeats, seconds), describe_hardware()
+    grid = SetupGrid(models, imgsz, engine, precision, tracker)
+    budget, hardware = TimingBudget(repeats, seconds), describe_hardware()
     detector = {"device": device, "classes": classes, "conf": conf, "nms": nms, "nms_iou": nms_iou}
-    outcome = run_bench(
-        grid, source, gt, max_frames, effort, untrained=untrained, gt_first_frame=gt_first_frame, **detector
+    result = run_bench(
+        grid, source, gt, max_frames, budget, untrained=untrained, gt_first_frame=gt_first_frame, **detector
     )
-    destinations.deliver(bench_report(outcome, effort, hardware, target_fps))
-    if outcome.failures:
-        raise BoxtrailError(outcome.failures[0])
+    destinations.deliver(bench_report(result, budget, hardware, target_fps))
+    if result.failures:
+        raise BoxtrailError(result.failures[0])

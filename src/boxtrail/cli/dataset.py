@@ -13,7 +13,7 @@ from boxtrail.errors import InputError
 from boxtrail.words import plural
 
 if TYPE_CHECKING:
-    from boxtrail.training.dataset import Generated
+    from boxtrail.training.dataset import GeneratedClips
 
 SOURCE_HELP = "A folder of MOT-layout sequences, a COCO .json file, or a folder of Pascal VOC files."
 BOX_ORDER_HELP = "xyxy, xywh, cxcywh or yxyx, with an n after it if normalised. Default: the format's own."
@@ -36,15 +36,15 @@ def choose_source(
     box_order: str | None,
     gt_first_frame: int | None,
     seed: int,
-) -> "Path | Generated":
+) -> "Path | GeneratedClips":
     from boxtrail.scenes.clips import FRAMES
-    from boxtrail.training.dataset import Generated
+    from boxtrail.training.dataset import GeneratedClips
 
     if source is None and clips is not None:
         if box_order or gt_first_frame is not None:
             option = "--box-order" if box_order else "--gt-first-frame"
             raise InputError(f"{option} is for your own labels, not for generated clips")
-        return Generated(clips, FRAMES if frames is None else frames, seed)
+        return GeneratedClips(clips, FRAMES if frames is None else frames, seed)
     if source is None or clips is not None:
         raise InputError("give either labelled data or --generate with a number of clips")
     if frames is not None:
@@ -69,20 +69,18 @@ def dataset(
     as_json: options.Json = False,
 ) -> None:
     """Build a YOLO dataset from labelled videos, labelled images or generated clips."""
-    from boxtrail.training.dataset import DATA_FILE, Choices, build_dataset
+    from boxtrail.training.dataset import DATA_FILE, DatasetOptions, build_dataset
 
-    choices = Choices(classes, min_instances, every, split, val_share, seed)
+    choices = DatasetOptions(classes, min_instances, every, split, val_share, seed)
     chosen = choose_source(source, generate, frames, box_order, gt_first_frame, seed)
-    sides = build_dataset(
+    splits = build_dataset(
         chosen, out, choices, box_order=box_order, gt_first_frame=gt_first_frame, overwrite=overwrite
     )
     if as_json:
-        print(
-            json.dumps({"data": str(out / DATA_FILE), **{name: asdict(side) for name, side in sides.items()}})
-        )
-    for name, side in sides.items():
-        videos = f" of {plural(side.videos, 'video')}" if side.videos < side.images else ""
-        console.say(
-            f"{name}: {plural(side.images, 'image')}{videos}, {plural(sum(side.boxes.values()), 'box')}"
-        )
+        summaries = {name: asdict(summary) for name, summary in splits.items()}
+        print(json.dumps({"data": str(out / DATA_FILE), **summaries}))
+    for name, summary in splits.items():
+        images, boxes = plural(summary.images, "image"), plural(sum(summary.boxes.values()), "box")
+        videos = f" of {plural(summary.videos, 'video')}" if summary.videos < summary.images else ""
+        console.say(f"{name}: {images}{videos}, {boxes}")
     console.say(f"wrote {out / DATA_FILE}")

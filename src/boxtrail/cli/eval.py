@@ -91,7 +91,7 @@ def evaluate(
 
     if data:
         from boxtrail.eval.detection.report import detection_report
-        from boxtrail.eval.setups import Grid
+        from boxtrail.eval.setups import SetupGrid
         from boxtrail.formats.coco import is_coco_file
 
         unused = {"gt": gt, "tracks": tracks, "source": source, "frames": frames, "min_score": min_score}
@@ -101,7 +101,7 @@ def evaluate(
         existing = [path for path in map(Path, out or []) if path.is_file()]
         outputs = destinations(data, *filter(is_coco_file, existing))
         report = detection_report(
-            data, Grid(*choices), split, box_order, conf=conf, progress=console.progress, **detector
+            data, SetupGrid(*choices), split, box_order, conf=conf, progress=console.progress, **detector
         )
         outputs.deliver(report)
         return
@@ -142,16 +142,16 @@ def evaluate(
         lengths = [known_length(sequence, frames, prefer_footage=bool(source)) for sequence in sequences]
         runs = [score_result_files(path, sequences, truths, lengths, classes, min_score) for path in tracks]
     else:
-        from boxtrail.eval.setups import Grid
+        from boxtrail.eval.setups import SetupGrid
         from boxtrail.eval.tracking.runs import score_engines
 
-        if not truths and len(Grid(*choices).combinations()) == 1:
+        if not truths and len(SetupGrid(*choices).combinations()) == 1:
             raise InputError(
                 "there is nothing to score against: give --gt, or repeat --model, --imgsz, --engine, "
                 "--precision or --tracker to compare each row with the first"
             )
         runs = score_engines(
-            Grid(*choices).setups(),
+            SetupGrid(*choices).setups(),
             sequences,
             truths,
             progress=console.progress,

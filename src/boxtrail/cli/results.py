@@ -27,7 +27,6 @@ GtFirstFrame = Annotated[
         "--gt-first-frame",
         min=0,
         max=1,
-        metavar="0|1",
         help="The number that the ground truth gives to the first frame. DarkLabel counts from 0.",
     ),
 ]

@@ -11,7 +11,7 @@ REPEATS = " May repeat, for one row each."
 
 
 def _repeating(name: str, meaning: str, default: str | bool = False) -> Any:
-    return Option(name, metavar="<str>", help=meaning + REPEATS, show_default=default)
+    return Option(name, help=meaning + REPEATS, show_default=default)
 
 
 Models = Annotated[list[str] | None, _repeating("--model", options.MODEL_HELP)]

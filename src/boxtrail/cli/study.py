@@ -48,7 +48,7 @@ def study(
 ) -> None:
     """Train and score a grid of models, learning rates and trackers. Run it again to resume."""
     from boxtrail.trackers.settings import NAMED
-    from boxtrail.training.dataset import Choices
+    from boxtrail.training.dataset import DatasetOptions
     from boxtrail.training.recipe import SIZES, Recipe
     from boxtrail.training.study import REPORT, Study
 
@@ -61,7 +61,7 @@ def study(
     ]
     grid = Study(
         dataset.choose_source(source, generate, frames, box_order, gt_first_frame, seed),
-        Choices(classes, min_instances, every, split, val_share, seed),
+        DatasetOptions(classes, min_instances, every, split, val_share, seed),
         recipes,
         _items(trackers or [*NAMED]),
         min_score,

@@ -24,9 +24,7 @@ Device = Annotated[str, Option("--device", help="Where training runs: cpu or cud
 
 def train(
     data: Annotated[Path, Argument(help="A dataset with train and val images: its data.yaml or folder.")],
-    out: Annotated[Path, Option("--out", help="The folder for the model and its plots.")] = Path(
-        "runs/train"
-    ),
+    out: Annotated[Path, Option(help="The folder for the model and its plots.")] = Path("runs/train"),
     model: Annotated[str, Option("--model", help=MODEL_HELP)] = "n",
     weights: Annotated[str | None, Option("--weights", help=WEIGHTS_HELP)] = None,
     scratch: Scratch = False,

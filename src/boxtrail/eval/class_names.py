@@ -20,12 +20,12 @@ _VOC_SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "c
 Boxes = TypeVar("Boxes", "Detections", "LabelledImage")
 
 
-def are_named(names: ClassNames) -> bool:
+def has_names(names: ClassNames) -> bool:
     """False if every class goes by its number, as in a MOTChallenge file with no labels.txt."""
     return any(name != str(number) for number, name in names.items())
 
 
-def spelling(name: str) -> str:
+def normalised_name(name: str) -> str:
     """The same for `Traffic_Light` and `traffic light`, and for an accent however it is encoded."""
     letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
     return _VOC_SPELLINGS.get(letters, letters)
@@ -37,20 +37,21 @@ def pair_by_name(labelled: ClassNames, predicted: ClassNames, selection: Selecti
     known += [(name, label) for label, name in selection.names.items()]
     # An exact name wins even if it was not chosen: a model of letters has both "A" and "a".
     exact = dict.fromkeys(predicted.values(), NO_CLASS) | dict(known)
-    loose = {spelling(name): label for name, label in known}
+    loose = {normalised_name(name): label for name, label in known}
     labels = {
-        number: exact.get(name, loose.get(spelling(name), NO_CLASS)) for number, name in labelled.items()
+        number: exact.get(name, loose.get(normalised_name(name), NO_CLASS))
+        for number, name in labelled.items()
     }
     return {number: label for number, label in labels.items() if label != NO_CLASS}
 
 
-def new_numbers(classes: np.ndarray, numbers: Mapping[int, int]) -> np.ndarray:
+def map_classes(classes: np.ndarray, numbers: Mapping[int, int]) -> np.ndarray:
     """Look up each class in `numbers`. One that is not there becomes NO_CLASS."""
     distinct, places = np.unique(classes, return_inverse=True)
     return np.array([numbers.get(number, NO_CLASS) for number in distinct.tolist()], np.int64)[places]
 
 
-def renumbered(boxes: Boxes, numbers: Mapping[int, int]) -> Boxes:
+def with_mapped_classes(boxes: Boxes, numbers: Mapping[int, int]) -> Boxes:
     """The boxes with their classes looked up in `numbers`. Boxes of other classes are dropped."""
-    classes = new_numbers(boxes.classes, numbers)
+    classes = map_classes(boxes.classes, numbers)
     return replace(boxes, classes=classes)[classes != NO_CLASS]

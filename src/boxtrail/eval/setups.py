@@ -10,7 +10,9 @@ from boxtrail import defaults
 from boxtrail.runtime.letterbox import parse_imgsz
 from boxtrail.runtime.models import load_model
 
-Progress = Callable[[str, int | None], AbstractContextManager[Callable[[], None]]]  # from a label and a total
+ProgressBar = Callable[
+    [str, int | None], AbstractContextManager[Callable[[], None]]
+]  # takes a label, a total
 
 
 def no_progress(label: str, total: int | None) -> AbstractContextManager[Callable[[], None]]:
@@ -19,6 +21,8 @@ def no_progress(label: str, total: int | None) -> AbstractContextManager[Callabl
 
 @dataclass(frozen=True)
 class Setup:
+    """What one row of a report runs."""
+
     model: str
     imgsz: str | None
     engine: str
@@ -31,8 +35,8 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A choice that is left empty takes its default."""
+class SetupGrid:
+    """The values given for each option. One that is left empty takes its default."""
 
     models: Sequence[str] | None = None
     sizes: Sequence[str] | None = None
@@ -47,7 +51,7 @@ class Grid:
         return [Setup(*choice) for choice in choices]
 
     def setups(self) -> list[Setup]:
-        """The combinations. Beside a static model, the others take its shape, so that only models differ."""
+        """The combinations, where dynamic models take a static model's shape so that they compare fairly."""
         setups = self.combinations()
         models = dict.fromkeys(setup.model for setup in setups)
         shapes = {shape for model in models if (shape := load_model(model).shape)}

@@ -70,10 +70,12 @@ def _read_file(
         if number not in names:
             raise InputError(f"{file}, annotation {position}: category {number} is not among the categories")
         crowd, difficult = (bool(int(annotation.get(key) or 0)) for key in ("iscrowd", "ignore"))
-        labels[_key(annotation["image_id"])].append(Label(box, number, crowd, difficult and not crowd))
+        labels[_image_id_text(annotation["image_id"])].append(
+            Label(box, number, crowd, difficult and not crowd)
+        )
     images = {}
     for entry in content["images"]:
-        key, written = _key(entry["id"]), entry.get("file_name") or entry["coco_url"]
+        key, written = _image_id_text(entry["id"]), entry.get("file_name") or entry["coco_url"]
         if key in images:
             raise InputError(f"{file}: two images have the id {key}")
         if not (path := find_image(index, written, file)):
@@ -85,6 +87,6 @@ def _read_file(
     return list(images.values())
 
 
-def _key(image_id: object) -> str:
+def _image_id_text(image_id: object) -> str:
     """Tools write one id as 7, 7.0 or "7"."""
     return str(image_id).removesuffix(".0")

@@ -46,23 +46,22 @@ def _read_folder(folder: Path, split: str | None, order: str | None) -> Dataset:
     files = list(walk_files(folder if root == folder else folder.resolve()))
     jsons = [path for path in files if path.suffix.lower() == ".json"]
     # The COCO download keeps captions and keypoints of the same images beside the boxes.
-    if jsons := [path for path in jsons if path.name.startswith("instances")] or [
-        *filter(is_coco_file, jsons)
-    ]:
-        return read_coco(root, jsons, split, order)
+    instances = [path for path in jsons if path.name.startswith("instances")]
+    if coco_files := instances or list(filter(is_coco_file, jsons)):
+        return read_coco(root, coco_files, split, order)
     if xmls := [path for path in files if path.suffix.lower() == ".xml"]:
         return read_voc(root, xmls, split, order)
     return read_yolo_folder(folder, split, order)
 
 
 def _image_root(folder: Path) -> Path:
-    """A folder of annotations has its images next door."""
+    """Where to look for images: the parent, for a folder such as `annotations/` that holds none."""
     is_annotations = folder.resolve().name.lower().startswith(("ann", "label", "xml", "json"))
     return folder.resolve().parent if is_annotations and not images_below(folder) else folder
 
 
 def _fit_boxes(dataset: Dataset, path: Path) -> None:
-    """Clip boxes to their images, drop empty ones, and speak up where that hints at another box order."""
+    """Clip boxes to their images, drop empty ones, and warn of both, since they hint at another box order."""
     if not dataset.images:
         raise InputError(f"{path} holds no images")
     total = sum(len(image.xyxy) for image in dataset.images)

@@ -24,11 +24,11 @@ _FEWEST_COLUMNS = 6
 _MOST_TITLE_LINES = 30
 _LONGEST_LINE = 10_000
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?][,;\t]|[A-Z/0]+[!?]$)")  # but not a spreadsheet's #N/A or #REF!
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more, or one and a bit
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may mean 1234 or 1.234
 
 # Header names, in lower case and without punctuation. The first that a header has is used, so that
 # MOTChallenge's world coordinates x and y lose to bb_left and bb_top.
-_SPELLINGS = {
+_HEADER_NAMES = {
     "frame": "frame frameid framenumber frameno framenum frameindex frameidx",
     "time": "time",
     "id": "trackid trackerid objectid objid targetid id identity track",
@@ -65,9 +65,9 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _TableLayout:
     delimiter: str
-    first_line: int  # of the boxes
+    first_line: int  # the line of the first row after any titles and header
     header: list[str]
     width: int
     fields: dict[str, int]  # the column of each field
@@ -90,7 +90,9 @@ def read_delimited(path: Path, data: bytes) -> Columns:
     if "class" in layout.fields:
         converters[layout.fields["class"]] = lambda label: labels.setdefault(label, len(labels))
 
-    matrix, lines = _read_clean(data, layout, converters) or _read_untidy(path, data, layout, converters)
+    matrix, lines = _read_with_numpy(data, layout, converters) or _read_row_by_row(
+        path, data, layout, converters
+    )
     if not layout.header and any(map(_is_number, labels)):  # so the first row's text was a fault, not a name
         raise _not_a_number(path, layout.first_line, layout.fields["class"], next(iter(labels)))
     values = {name: matrix[:, column] for name, column in layout.fields.items()}
@@ -106,7 +108,7 @@ def read_delimited(path: Path, data: bytes) -> Columns:
     return Columns(values, lines, names, is_live="clock" in layout.header)
 
 
-def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
+def _find_layout(path: Path, lines: Iterable[str]) -> _TableLayout | None:
     """Look past any titles and comments for the first row of numbers. None if there are no rows."""
     titles: list[tuple[int, str]] = []
     for number, line in enumerate(lines, 1):
@@ -132,7 +134,7 @@ def _find_layout(path: Path, lines: Iterable[str]) -> _Layout | None:
         fields = _fields(path, header or _implied_header(cells), len(cells))
         if ":" in dict(enumerate(cells)).get(fields.get("time", -1), ""):  # a time of day, not seconds
             del fields["time"]
-        return _Layout(delimiter, number, header, max(len(header), len(cells)), fields)
+        return _TableLayout(delimiter, number, header, max(len(header), len(cells)), fields)
     for number, title in titles:
         is_header = any("frame" in _named_fields(_split(title, delimiter)) for delimiter in _DELIMITERS)
         if not (is_header or _COMMENT.match(title)):
@@ -193,13 +195,13 @@ def _named_fields(header: list[str]) -> dict[str, int]:
     plain = [re.sub(r"[\W_]", "", name.casefold()) for name in header]
     return {
         name: plain.index(found[0])
-        for name, spellings in _SPELLINGS.items()
+        for name, spellings in _HEADER_NAMES.items()
         if (found := [spelling for spelling in spellings.split() if spelling in plain])
     }
 
 
 def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
-    """Columns go by their names, and by MOTChallenge's order where no name says otherwise."""
+    """The column of each field: by the header's names, or else by MOTChallenge's order."""
     named = _named_fields(header)
     start = 1 if header and not header[0] else 0  # a data frame's index
     ordered = {name: start + offset for offset, name in enumerate(_MOT_ORDER) if start + offset < width}
@@ -217,7 +219,7 @@ def _fields(path: Path, header: list[str], width: int) -> dict[str, int]:
     )
 
 
-def _after_score(layout: _Layout) -> slice:
+def _after_score(layout: _TableLayout) -> slice:
     """The columns that may hold a class, in a file in MOTChallenge's order whose header names none."""
     start = layout.fields["frame"]
     is_ordered = all(layout.fields.get(name) == start + offset for offset, name in enumerate(_MOT_ORDER))
@@ -227,7 +229,7 @@ def _after_score(layout: _Layout) -> slice:
 
 
 def _holds_origins(after_score: np.ndarray, ids: np.ndarray | None) -> bool:
-    """Boxtrail fills the last two of MOTChallenge's three spare columns, once for each track at most."""
+    """Boxtrail writes a track's origin in MOTChallenge's last two columns, in at most one row per track."""
     if ids is None or after_score.shape[1] != 3 or not np.isin(after_score[:, 0], (-1, CARRIED_CLASS)).all():
         return False
     stating = ids[(after_score[:, 1] != -1) | (after_score[:, 2] != -1)]
@@ -235,7 +237,7 @@ def _holds_origins(after_score: np.ndarray, ids: np.ndarray | None) -> bool:
 
 
 def _holds_classes(after_score: np.ndarray) -> bool:
-    """MOT16 and later have a class and a visibility there; MOT15 has three world coordinates."""
+    """After the score, MOT16 and later have a class and a visibility. MOT15 has three world coordinates."""
     if not after_score.size or (after_score[:, 0] != np.rint(after_score[:, 0])).any():
         return False
     return after_score.shape[1] < 3 or not (np.abs(after_score[:, 1]) > 1).any()
@@ -245,10 +247,10 @@ def _number_or_nan(cell: str) -> float:
     return float(cell.replace(",", ".")) if _is_number(cell) else np.nan
 
 
-def _read_clean(
-    data: bytes, layout: _Layout, converters: _Converters
+def _read_with_numpy(
+    data: bytes, layout: _TableLayout, converters: _Converters
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """NumPy's parser is ten times faster than `_read_untidy`, but only takes one plain row on every line."""
+    """NumPy's parser is ten times faster than `_read_row_by_row`, but needs one plain row on every line."""
     if layout.delimiter == ";":  # from a locale where a point may group thousands
         return None
     with suppress(ValueError):
@@ -267,8 +269,8 @@ def _read_clean(
     return None
 
 
-def _read_untidy(
-    path: Path, data: bytes, layout: _Layout, converters: _Converters
+def _read_row_by_row(
+    path: Path, data: bytes, layout: _TableLayout, converters: _Converters
 ) -> tuple[np.ndarray, np.ndarray]:
     """Row by row, which allows for blank lines and decimal commas, and can say which line is wrong."""
     values, lines = array("d"), array("q")
@@ -284,10 +286,10 @@ def _read_untidy(
                 continue
             if not needed <= len(cells) <= layout.width:
                 kind = "short" if len(cells) < needed else "long"
-                model = "the header" if layout.header else f"line {layout.first_line}"
+                reference = "the header" if layout.header else f"line {layout.first_line}"
                 raise InputError(
                     f"{path}, line {number}: a {kind} row of {plural(len(cells), 'value')}; "
-                    f"{model} has {layout.width}"
+                    f"{reference} has {layout.width}"
                 )
             cells += [""] * (layout.width - len(cells))
             values.extend(
@@ -320,7 +322,7 @@ class _DecimalMarks:
     def number(self, cell: str, line: int, column: int) -> float:
         if mark := "," if "," in cell else "." if "." in cell else "":
             self._first.setdefault(mark, (line, cell))
-            self._surely_decimal = self._surely_decimal or not _GROUPED.fullmatch(cell)
+            self._surely_decimal = self._surely_decimal or not _MAYBE_THOUSANDS.fullmatch(cell)
         try:
             return float(cell.replace(",", "."))
         except ValueError:

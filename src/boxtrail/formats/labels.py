@@ -114,7 +114,7 @@ def label_image(
 
 
 def split_of(parts: Iterable[str]) -> str:
-    """The split that a path such as `valid/images` or `instances_val2017.json` speaks of, or ""."""
+    """ "val" for a path such as `valid/images` or `instances_val2017.json`; "" if it names no split."""
     words = _SPLIT_WORD.findall("/".join(parts).lower())
     return words[-1] if words else ""
 
@@ -128,7 +128,7 @@ def group_by_split(paths: Iterable[Path], root: Path, *, by_folder: bool) -> dic
 
 
 def choose_split(groups: Mapping[str, object], split: str | None, where: Path) -> tuple[str, list[str]]:
-    """The name of what is read, and the keys of its groups."""
+    """The name of the chosen split, such as "val" or "all", and the keys of `groups` that it covers."""
     if split == HELD_OUT:
         split = next((name for name in ("val", "test") if name in groups), None)
     if split in (None, "all"):

@@ -28,7 +28,7 @@ class SequenceInfo:
 
 
 @dataclass(frozen=True)
-class Sequence:
+class MotSequence:
     name: str
     source: Path | None  # a video, or a folder of images
     truth: Path | None
@@ -42,11 +42,11 @@ class Sequence:
 
     @property
     def frame_rate(self) -> float | None:
-        """To time a folder of images by. A video has its own timestamps."""
+        """The rate of a folder of images. None for a video, which has its own timestamps."""
         return self.info.frame_rate if self.footage.is_dir() else None
 
 
-def find_sequences(folder: Path) -> list[Sequence]:
+def find_sequences(folder: Path) -> list[MotSequence]:
     """The folder itself if it is a sequence, or else the sequences directly inside it, by name."""
     if _is_sequence(folder):
         return [_sequence(folder)]
@@ -56,8 +56,8 @@ def find_sequences(folder: Path) -> list[Sequence]:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def pair_sequences(source: Path | None, truth: Path | None) -> list[Sequence]:
-    """What `--source` and `--gt` name together. Each may be a file, a sequence or a folder of sequences."""
+def pair_sequences(source: Path | None, truth: Path | None) -> list[MotSequence]:
+    """Pair `--source` with `--gt`. Each may be a file, a sequence or a folder of sequences."""
     labelled = [] if truth is None else find_sequences(truth) if truth.is_dir() else [_of_truth_file(truth)]
     if truth is not None and not labelled:
         raise InputError(f"{truth} has no sequence in it; expected gt/gt.txt, or NAME/gt/gt.txt")
@@ -70,7 +70,7 @@ def pair_sequences(source: Path | None, truth: Path | None) -> list[Sequence]:
         )
     clips = find_sequences(source) if source.is_dir() else []
     if not clips:
-        clips = [Sequence(source.absolute().stem, source, None, read_sequence_info(source))]
+        clips = [MotSequence(source.absolute().stem, source, None, read_sequence_info(source))]
     elif clips[0].source is None and _is_sequence(source):  # the images lie beside the labels
         clips = [replace(clips[0], source=source)]
     if len(clips) == len(labelled) == 1:
@@ -84,16 +84,16 @@ def pair_sequences(source: Path | None, truth: Path | None) -> list[Sequence]:
     return [replace(clip, truth=truths[clip.name]) for clip in clips]
 
 
-def _of_truth_file(path: Path) -> Sequence:
+def _of_truth_file(path: Path) -> MotSequence:
     info = read_sequence_info(path)
-    return Sequence(info.name or path.name, None, path, info)
+    return MotSequence(info.name or path.name, None, path, info)
 
 
 def _is_sequence(folder: Path) -> bool:
     return any((folder / name).exists() for name in (_INFO, "img1", *_TRUTH_FILES))
 
 
-def _sequence(folder: Path) -> Sequence:
+def _sequence(folder: Path) -> MotSequence:
     info = _read_info(folder / _INFO)
     truth = next((folder / name for name in _TRUTH_FILES if (folder / name).is_file()), None)
     videos = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in VIDEO_SUFFIXES]
@@ -101,7 +101,7 @@ def _sequence(folder: Path) -> Sequence:
         videos = [path for path in videos if path.stem in ("video", folder.resolve().name)]
     images = folder / info.image_folder
     source = images if images.is_dir() else videos[0] if len(videos) == 1 else None
-    return Sequence(folder.resolve().name, source, truth, info)
+    return MotSequence(folder.resolve().name, source, truth, info)
 
 
 def read_sequence_info(member: Path) -> SequenceInfo:

@@ -6,14 +6,7 @@ from xml.etree import ElementTree
 
 from boxtrail.errors import InputError
 from boxtrail.formats.images import ImageIndex
-from boxtrail.formats.labels import (
-    Dataset,
-    Label,
-    choose_split,
-    find_image,
-    group_by_split,
-    label_image,
-)
+from boxtrail.formats.labels import Dataset, Label, choose_split, find_image, group_by_split, label_image
 from boxtrail.formats.plain_text import read_bytes, read_text
 from boxtrail.limits import MAX_DATASET_FILE_BYTES, MAX_LABEL_FILE_BYTES
 from boxtrail.names import ClassNames
@@ -22,18 +15,18 @@ BOX_ORDER = "xyxy"
 
 
 @dataclass(frozen=True, slots=True)
-class _Object:
+class _VocObject:
     name: str
     box: list[float]
     difficult: bool
 
 
 @dataclass(frozen=True, slots=True)
-class _Annotation:
+class _VocFile:
     file: Path
     image_name: str
     size: tuple[float, float]
-    objects: list[_Object]
+    objects: list[_VocObject]
 
 
 def read_voc(root: Path, files: list[Path], split: str | None, order: str | None) -> Dataset:
@@ -55,10 +48,8 @@ def read_voc(root: Path, files: list[Path], split: str | None, order: str | None
     for annotation in annotations:
         file, name = annotation.file, annotation.image_name
         # The XML's own name comes first: <filename> goes stale when a pair of files is renamed.
-        path = find_image(index, f"{file.parent.name}/{file.stem}", file, name) or find_image(
-            index, name, file
-        )
-        if not path:
+        path = find_image(index, f"{file.parent.name}/{file.stem}", file, name)
+        if not (path := path or find_image(index, name, file)):
             raise InputError(f"{file}: cannot find its image below {root}")
         labels = [Label(item.box, numbers[item.name], False, item.difficult) for item in annotation.objects]
         images.append(label_image(path, labels, order or BOX_ORDER, str(file), annotation.size))
@@ -80,7 +71,7 @@ def _listed_splits(root: Path, files: list[Path]) -> dict[str, list[Path]]:
     return groups
 
 
-def _parse(file: Path) -> _Annotation:
+def _parse(file: Path) -> _VocFile:
     content = read_bytes(file, MAX_LABEL_FILE_BYTES)
     try:
         root = ElementTree.fromstring(content)
@@ -102,6 +93,6 @@ def _parse(file: Path) -> _Annotation:
             raise InputError(f"{file}: an object has no name")
         box = [number(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
         difficult = element.findtext("difficult", "").strip().lower() in ("1", "1.0", "true")
-        objects.append(_Object(name, box, difficult))
+        objects.append(_VocObject(name, box, difficult))
     size = (number(root, "size/width", "0"), number(root, "size/height", "0"))
-    return _Annotation(file, root.findtext("filename", ""), size, objects)
+    return _VocFile(file, root.findtext("filename", ""), size, objects)

@@ -61,7 +61,7 @@ def read_yolo_folder(folder: Path, split: str | None, order: str | None) -> Data
 
 
 def _locate(written: str, bases: list[Path]) -> Path | None:
-    """As written or, for a dataset that has moved, by the longest ending that still names its split."""
+    """Find a path as written. If the dataset has moved, drop leading folders, but never the split's."""
     parts = written_parts(written)
     endings = [parts[start:] for start in range(len(parts))]
     split = split_of(parts[-3:])
@@ -96,7 +96,7 @@ def _listed_names(folder: Path) -> ClassNames:
 
 
 def _label_file(image: Path) -> Path | None:
-    """Under the `labels` that stands for the last `images` in the path, or beside the image."""
+    """`images/val/a.jpg` has its labels in `labels/val/a.txt`, or else in `images/val/a.txt`."""
     beside = image.with_suffix(".txt")
     parts = beside.absolute().parts
     swapped = [

@@ -13,7 +13,7 @@ _LINEAR_REACH = 30  # the linear camera turns back this far from the arena's cen
 
 
 @dataclass(frozen=True)
-class View:
+class CameraPose:
     """An orthographic camera that looks down at the ground at a slant."""
 
     target: np.ndarray  # the point on the ground in the middle of the frame
@@ -31,7 +31,7 @@ def rotation(angle: float) -> np.ndarray:
     return np.array([[cos, -sin], [sin, cos]])
 
 
-def camera_path(rng: np.random.Generator, camera: str) -> Iterator[View]:
+def camera_path(rng: np.random.Generator, camera: str) -> Iterator[CameraPose]:
     heading, course, zoom, foreshortening, pace, phase = rng.uniform(
         (0, 0, 0.9, 0.8, 1, 0), (2 * np.pi, 2 * np.pi, 1.1, 1, 2.5, 4)
     )
@@ -40,7 +40,7 @@ def camera_path(rng: np.random.Generator, camera: str) -> Iterator[View]:
     for frame in count():
         travelled = frame * pace / _LINEAR_REACH if camera == "linear" else 0
         offset = (abs((phase + travelled) % 4 - 2) - 1) * _LINEAR_REACH * (1 if camera == "linear" else 0.5)
-        yield View(direction * offset, heading + turn * frame, zoom, foreshortening)
+        yield CameraPose(direction * offset, heading + turn * frame, zoom, foreshortening)
 
 
 def object_paths(rng: np.random.Generator, lengths: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -56,7 +56,7 @@ def object_paths(rng: np.random.Generator, lengths: np.ndarray) -> Iterator[tupl
         apart = centres[:, None] - centres
         push = (np.sign(apart) * (abs(apart) < clearance)).sum(axis=1)
         push -= np.sign(centres) * (abs(centres) > _ARENA_RADIUS)
-        # A push steers an object and leaves its speed alone, so a long clip neither stalls nor boils.
+        # A push steers an object and leaves its speed alone, so speeds stay the same in a long clip.
         velocities = speeds * np.sign(velocities + push * speeds * 0.6)
         centres, angles = centres + velocities, angles + spins
 

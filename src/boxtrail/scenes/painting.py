@@ -70,7 +70,7 @@ def _pattern(rng: np.random.Generator) -> np.ndarray:
 
 
 def paint_ground(rng: np.random.Generator) -> np.ndarray:
-    """A square of BGR, to be repeated in mirror image."""
+    """A square BGR texture, which is mirrored at its edges to cover the frame."""
     first, second = _colours(rng, 2, saturation=170).astype(float)
     palette = np.linspace(first, first + (second - first) * rng.uniform(0.3, 0.9), 256).astype(np.uint8)
     pattern = cv2.addWeighted(_pattern(rng), 0.85, _noise(rng, 128, 128, cv2.INTER_LINEAR), 0.15, 0)

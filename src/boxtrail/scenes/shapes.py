@@ -4,41 +4,41 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Every object gets three colours from the same draw, whatever its kind.
+# An object's three colours are random, whatever its kind, so a model must learn shapes.
 BODY, TRIM, DETAIL = range(3)
 
 
 @dataclass(frozen=True)
-class Part:
+class ShapePart:
     colour: int
     points: np.ndarray  # (n, 2)
-    width: float = 0  # of a line; 0 fills the polygon
+    width: float = 0  # the line's width, or 0 for a filled polygon
 
 
 def _points(text: str) -> np.ndarray:
     return np.array([pair.split(",") for pair in text.split()], float)
 
 
-def _block(colour: int, text: str) -> Part:
-    return Part(colour, _points(text))
+def _block(colour: int, text: str) -> ShapePart:
+    return ShapePart(colour, _points(text))
 
 
-def _rounded(colour: int, text: str) -> Part:
+def _rounded(colour: int, text: str) -> ShapePart:
     """Corners are cut twice (Chaikin's method). A point given twice stays sharp."""
     points = _points(text)
     for _ in range(2):
         step = np.roll(points, -1, axis=0) - points
         points = np.stack([points + step / 4, points + step * 3 / 4], axis=1).reshape(-1, 2)
-    return Part(colour, points)
+    return ShapePart(colour, points)
 
 
-def _lines(colour: int, width: float, *texts: str) -> list[Part]:
-    return [Part(colour, _points(text), width) for text in texts]
+def _lines(colour: int, width: float, *texts: str) -> list[ShapePart]:
+    return [ShapePart(colour, _points(text), width) for text in texts]
 
 
-def _oval(colour: int, x: float, y: float, rx: float, ry: float, width: float = 0) -> Part:
+def _oval(colour: int, x: float, y: float, rx: float, ry: float, width: float = 0) -> ShapePart:
     angles = np.linspace(0, 2 * np.pi, 25)
-    return Part(colour, np.column_stack([x + rx * np.cos(angles), y + ry * np.sin(angles)]), width)
+    return ShapePart(colour, np.column_stack([x + rx * np.cos(angles), y + ry * np.sin(angles)]), width)
 
 
 _SNEAKER = [
@@ -75,7 +75,7 @@ _DRESS_SHOE = [
 ]
 
 SHOE = "shoe"
-KINDS: dict[str, list[list[Part]]] = {
+KINDS: dict[str, list[list[ShapePart]]] = {
     SHOE: [_SNEAKER, _HIGH_TOP, _BOOT, _HIGH_HEEL, _DRESS_SHOE],
     "ball": [
         [

@@ -34,7 +34,7 @@ def layout(size: str) -> dict[str, Any]:
 
 
 def build(size: str | None, names: dict[int, str], pretrained: Any = None) -> Any:
-    """A model for these classes, holding all that fits of `pretrained`. With no size, it has its layout."""
+    """A model for these classes, with each weight of `pretrained` that fits. With no size, its layout too."""
 
     def blank(description: dict[str, Any]) -> Any:
         model = _tasks().DetectionModel(description, nc=len(names), verbose=False)

@@ -15,30 +15,30 @@ import yaml
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
-from boxtrail.eval.class_names import are_named, renumbered, spelling
+from boxtrail.eval.class_names import has_names, normalised_name, with_mapped_classes
 from boxtrail.files import check_outputs, reporting_write_errors
 from boxtrail.formats.images import read_samples, read_upright
 from boxtrail.formats.labels import LabelledImage
 from boxtrail.names import ClassNames, select_classes
 from boxtrail.scenes.clips import FRAMES, camera_of, write_clip
 from boxtrail.training.splits import stratified_split
-from boxtrail.training.videos import Video, read_videos
+from boxtrail.training.videos import LabelledVideo, read_videos
 from boxtrail.words import listed, plural
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 DATA_FILE = "data.yaml"
 HELD_OUT_SEEDS = 1_000_000  # clips from this seed on are never put in a dataset
 _SIGNATURE = "# Written by boxtrail dataset\n"
 _FOLDERS = ("images", "labels", "clips")
 _LONGEST_NAME = 60
-_SHARE_SLACK = 0.25  # two videos of one length give 0.5 for 0.3
+_SHARE_TOLERANCE = 0.25  # two videos of equal length give a --val-share of 0.5 when 0.3 is asked for
 
-NamedImages = Mapping[str, LabelledImage]  # by the stem that each is written under
+NamedImages = Mapping[str, LabelledImage]  # by the file name to write, without its extension
 
 
 @dataclass(frozen=True)
-class Generated:
+class GeneratedClips:
     clips: int
     frames: int = FRAMES
     first_seed: int = 0
@@ -52,18 +52,18 @@ class Generated:
             )
 
     def write(self, folder: Path) -> None:
-        logger.info("generating %s of %s", plural(self.clips, "clip"), plural(self.frames, "frame"))
+        log.info("generating %s of %s", plural(self.clips, "clip"), plural(self.frames, "frame"))
         write_clips(folder, range(self.first_seed, self.first_seed + self.clips), self.frames)
 
 
 def write_clips(folder: Path, seeds: Iterable[int], frames: int = FRAMES) -> None:
-    """In a folder for each camera motion, which the split then takes for their group."""
+    """One subfolder for each camera motion, so that train and val both get every kind."""
     for seed in seeds:
         write_clip(folder / camera_of(seed) / f"clip-{seed}", seed, frames)
 
 
 @dataclass(frozen=True)
-class Choices:
+class DatasetOptions:
     classes: list[str] | None = None
     min_instances: int = 0
     every: int = 1
@@ -81,25 +81,25 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Side:
+class SplitSummary:
     videos: int
     images: int
     boxes: dict[str, int]  # by class
 
 
 def build_dataset(
-    source: Path | Generated,
+    source: Path | GeneratedClips,
     out: Path,
-    choices: Choices,
+    choices: DatasetOptions,
     *,
     box_order: str | None = None,
     gt_first_frame: int | None = None,
     overwrite: bool = False,
-) -> dict[str, Side]:
+) -> dict[str, SplitSummary]:
     if isinstance(source, Path):
         refuse_overlap(source, out)
     with staged_dataset(out, overwrite=overwrite) as staging:
-        if isinstance(source, Generated):
+        if isinstance(source, GeneratedClips):
             source.write(staging / "clips")
             source = staging / "clips"
         videos, names = read_videos(source, staging / "frames", choices.every, box_order, gt_first_frame)
@@ -134,7 +134,7 @@ def staged_dataset(out: Path, *, overwrite: bool) -> Iterator[Path]:
 
 @contextmanager
 def scratch_in(out: Path) -> Iterator[Path]:
-    """A temporary folder on the disk that the user chose. If `out` is new and gets nothing, it goes too."""
+    """A temporary folder inside `out`. An `out` that was made for it and stays empty is removed too."""
     is_new = not out.exists()
     with reporting_write_errors(out):
         out.mkdir(parents=True, exist_ok=True)
@@ -148,28 +148,28 @@ def scratch_in(out: Path) -> Iterator[Path]:
 
 def choose_classes(choice: list[str] | None, names: ClassNames) -> tuple[dict[int, int], list[str]]:
     """Each chosen class's new number, from 0 in the order of the choice, and the names by that number."""
-    selection = select_classes(_as_naming(choice, names), names)
+    selection = select_classes(_name_only_class(choice, names), names)
     positions = {label: position for position, label in enumerate(selection.names)}
     return {old: positions[label] for old, label in selection.labels.items()}, [*selection.names.values()]
 
 
-def _as_naming(choice: list[str] | None, names: ClassNames) -> list[str] | None:
-    """For labels with one class and no name for it, `--classes shoe` can only be what to call it."""
+def _name_only_class(choice: list[str] | None, names: ClassNames) -> list[str] | None:
+    """If the labels have a single unnamed class, `--classes shoe` names it rather than selects it."""
     term = ",".join(choice or []).strip()
-    if len(names) == 1 and not are_named(names) and term and not re.search(r"[,=]|^\d+$", term):
+    if len(names) == 1 and not has_names(names) and term and not re.search(r"[,=]|^\d+$", term):
         return [f"{term}={min(names)}"]
     return choice
 
 
-def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: Choices) -> dict[str, Side]:
-    if not are_named(names) and "=" not in "".join(_as_naming(choices.classes, names) or []):
-        logger.warning(
-            "the classes have only numbers; name them as in --classes shoe=%s", min(names.values())
-        )
+def write_split(
+    folder: Path, videos: list[LabelledVideo], names: ClassNames, choices: DatasetOptions
+) -> dict[str, SplitSummary]:
+    if not has_names(names) and "=" not in "".join(_name_only_class(choices.classes, names) or []):
+        log.warning("the classes have only numbers; name them as in --classes shoe=%s", min(names.values()))
     numbers, class_names = choose_classes(choices.classes, names)
-    _point_out_variants(names, numbers)
+    _warn_of_similar_names(names, numbers)
     frames = [
-        (video, f"{index}-{_plain(video.path.name)}-{number:06d}", chosen)
+        (video, f"{index}-{_safe_stem(video.path.name)}-{number:06d}", chosen)
         for index, video in enumerate(videos, 1)
         for number, frame in video.frames.items()
         if len((chosen := without_crowds(frame, numbers)).classes) >= choices.min_instances
@@ -184,79 +184,74 @@ def write_split(folder: Path, videos: list[Video], names: ClassNames, choices: C
     else:
         used = list(dict.fromkeys(video for video, *_ in frames))
         if len(used) < 2:
-            raise InputError(
-                "one video cannot be on both sides of the split; add more, or pass --split frames"
-            )
+            raise InputError("one video cannot be in both train and val; add more, or pass --split frames")
         held = set(stratified_split(used, lambda video: video.group, choices.val_share, choices.seed)[1])
-        train, val = ([frame for frame in frames if (frame[0] in held) == side] for side in (False, True))
-        if abs(len(val) / len(frames) - choices.val_share) > _SHARE_SLACK:
-            logger.warning(
-                "val has %.0f%% of the images, since each of the %d videos stays on one side; "
+        train, val = ([frame for frame in frames if (frame[0] in held) == is_val] for is_val in (False, True))
+        if abs(len(val) / len(frames) - choices.val_share) > _SHARE_TOLERANCE:
+            log.warning(
+                "val has %.0f%% of the images, since each of the %d videos stays in one split; "
                 "if they are separate photos and not frames, pass --split frames",
                 100 * len(val) / len(frames),
                 len(used),
             )
 
-    sides = {"train": train, "val": val}
-    write_yolo(folder, {side: {stem: image for _, stem, image in sides[side]} for side in sides}, class_names)
-    return {
-        side: Side(
-            len({video for video, *_ in frames}),
-            len(frames),
-            _count_boxes(side, [image for *_, image in frames], class_names),
-        )
-        for side, frames in sides.items()
-    }
+    images, summaries = {}, {}
+    for split, members in (("train", train), ("val", val)):
+        images[split] = {stem: image for _, stem, image in members}
+        boxes = _count_boxes(split, images[split].values(), class_names)
+        summaries[split] = SplitSummary(len({video for video, *_ in members}), len(members), boxes)
+    write_yolo(folder, images, class_names)
+    return summaries
 
 
-def _point_out_variants(names: ClassNames, numbers: Mapping[int, int]) -> None:
-    """`Shoe` may be a slip of the labeller's, but `A` and `a` may be two classes: only the user knows."""
+def _warn_of_similar_names(names: ClassNames, numbers: Mapping[int, int]) -> None:
+    """`Shoe` and `shoe` may be a typing slip, but `A` and `a` may be two classes, so nothing is merged."""
     first_spelt: dict[str, int] = {}
     for number, name in names.items():
-        first = first_spelt.setdefault(spelling(name), number)
+        first = first_spelt.setdefault(normalised_name(name), number)
         if numbers.get(first) != numbers.get(number):
-            logger.warning(
+            log.warning(
                 "%r and %r count as two classes; to merge them, pass --classes '%s=%s+%s'",
                 *(names[first], name, name, names[first], name),
             )
 
 
-def _plain(name: str) -> str:
+def _safe_stem(name: str) -> str:
     return re.sub(r"\W+", "-", name)[:_LONGEST_NAME]
 
 
-def _count_boxes(side: str, images: Iterable[LabelledImage], names: list[str]) -> dict[str, int]:
+def _count_boxes(split: str, images: Iterable[LabelledImage], names: list[str]) -> dict[str, int]:
     counts = np.bincount(np.concatenate([image.classes for image in images]), minlength=len(names))
     if missing := [name for name, count in zip(names, counts, strict=True) if not count]:
-        logger.warning("%s has no box of %s", side, listed(map(repr, missing)))
+        log.warning("%s has no box of %s", split, listed(map(repr, missing)))
     return dict(zip(names, counts.tolist(), strict=True))
 
 
 def without_crowds(image: LabelledImage, numbers: Mapping[int, int]) -> LabelledImage:
-    """Renumbered for YOLO labels, which have no way to mark a crowd."""
-    return renumbered(image[~image.crowd], numbers)
+    """Map the classes by `numbers`, and drop crowd regions, which YOLO labels cannot mark."""
+    return with_mapped_classes(image[~image.crowd], numbers)
 
 
 def write_yolo(
     folder: Path,
-    sides: Mapping[str, NamedImages],
+    splits: Mapping[str, NamedImages],
     names: list[str],
     place_image: Callable[[Path, Path], object] = shutil.copyfile,
 ) -> None:
-    for side, images in sides.items():
+    for split, images in splits.items():
         for kind in ("images", "labels"):
-            (folder / kind / side).mkdir(parents=True)
+            (folder / kind / split).mkdir(parents=True)
         for stem, image in images.items():
             suffix = image.path.suffix.lower().replace(".jfif", ".jpg")  # Ultralytics would skip the former
-            target = folder / "images" / side / f"{stem}{suffix}"
+            target = folder / "images" / split / f"{stem}{suffix}"
             if suffix in (".png", ".tif", ".tiff") and read_samples(image.path).itemsize > 1:
                 # Ultralytics would keep only the top 8 bits, which are often black.
                 target.write_bytes(cv2.imencode(suffix, read_upright(image.path))[1].data)
             else:
                 place_image(image.path, target)
-            (folder / "labels" / side / f"{stem}.txt").write_text(_label_lines(image))
+            (folder / "labels" / split / f"{stem}.txt").write_text(_label_lines(image))
     # No `path` entry: readers then look beside the file, so the folder can be moved.
-    content = {**{side: f"images/{side}" for side in sides}, "names": dict(enumerate(names))}
+    content = {**{split: f"images/{split}" for split in splits}, "names": dict(enumerate(names))}
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     (folder / DATA_FILE).write_text(_SIGNATURE + text, encoding="utf-8")
 

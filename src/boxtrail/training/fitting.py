@@ -17,10 +17,10 @@ from boxtrail.training import architectures
 from boxtrail.training.dataset import DATA_FILE, without_crowds, write_yolo
 from boxtrail.training.recipe import Recipe
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
-# Ultralytics' name for each result, and ours. It works in the scratch folder, because it
-# writes checkpoints in place and misreads paths with quotes in them.
+# Ultralytics' result files, and the names that we copy them to. It runs in a scratch folder, because
+# it overwrites checkpoints in place and misreads paths with quotes in them.
 RESULTS = {
     "weights/best.pt": "best.pt",
     "results.csv": "epochs.csv",
@@ -34,7 +34,7 @@ _PROGRESS_SECONDS = 60
 
 
 def fit(
-    sides: dict[str, Dataset],
+    splits: dict[str, Dataset],
     recipe: Recipe,
     start: Path | None,
     folder: Path,
@@ -54,7 +54,7 @@ def fit(
     _stay_offline()
     vendors.load("matplotlib", "training").rcParams["text.parse_math"] = False  # class names stay text
     run = Path("run").absolute()
-    options = _options(recipe) | {"data": str(_stage(sides, Path("data").absolute())), "save_dir": str(run)}
+    options = _options(recipe) | {"data": str(_stage(splits, Path("data").absolute())), "save_dir": str(run)}
     if begin is None and (folder / CHECKPOINT).exists():
         shutil.unpack_archive(folder / CHECKPOINT, run)
         options["resume"] = str(run / "weights" / "last.pt")
@@ -62,7 +62,7 @@ def fit(
     trainer = _trainer_class(folder)(overrides=options | {"device": device})
     torch.set_num_threads(threads)
     if trainer.resume:
-        logger.info("resuming from %s", folder / CHECKPOINT)
+        log.info("resuming from %s", folder / CHECKPOINT)
     else:
         pretrained = start and load_weights(start).model
         trainer.model = architectures.build(recipe.size, trainer.data["names"], pretrained)
@@ -86,13 +86,13 @@ def require_device(device: str) -> None:
             )
 
 
-def _stage(sides: dict[str, Dataset], folder: Path) -> Path:
-    """A dataset for Ultralytics alone: it writes beside labels, and runs scripts named in a YAML file."""
-    names = sides["train"].names
+def _stage(splits: dict[str, Dataset], folder: Path) -> Path:
+    """Give Ultralytics a copy of the dataset, since it writes beside labels and runs scripts in data.yaml."""
+    names = splits["train"].names
     numbers = {old: new for new, old in enumerate(names)}
     images = {
-        side: {str(index): without_crowds(image, numbers) for index, image in enumerate(dataset.images)}
-        for side, dataset in sides.items()
+        split: {str(index): without_crowds(image, numbers) for index, image in enumerate(dataset.images)}
+        for split, dataset in splits.items()
     }
     write_yolo(folder, images, list(names.values()), _link_image)
     return folder / DATA_FILE
@@ -178,7 +178,7 @@ def _trainer_class(folder: Path) -> Any:
 
         def report(self, progress: str) -> None:
             loss = sum(self.tloss.values()) if self.tloss else float("nan")
-            logger.info("epoch %d/%d: loss %.3f, %s", self.epoch + 1, self.epochs, loss, progress)
+            log.info("epoch %d/%d: loss %.3f, %s", self.epoch + 1, self.epochs, loss, progress)
             self.last_report = time.monotonic()
 
         def save_model(self) -> bool:

@@ -7,12 +7,12 @@ import cv2
 
 from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES, walk_files
-from boxtrail.formats.sequences import Sequence, find_sequences
+from boxtrail.formats.sequences import MotSequence, find_sequences
 from boxtrail.runtime.sources import open_source
 from boxtrail.runtime.sources.ordering import in_natural_order
 
 
-def labelled_sequences(source: Path) -> dict[Path, Sequence]:
+def labelled_sequences(source: Path) -> dict[Path, MotSequence]:
     """Every sequence with ground truth in or below a folder, by its own folder."""
     parents = (path.parent for path in walk_files(source.resolve()) if path.stem == "gt")
     folders = dict.fromkeys(parent.parent if parent.name == "gt" else parent for parent in parents)
@@ -24,7 +24,7 @@ def labelled_sequences(source: Path) -> dict[Path, Sequence]:
     }
 
 
-def frame_files(sequence: Sequence, scratch: Path, every: int) -> list[Path]:
+def frame_files(sequence: MotSequence, scratch: Path, every: int) -> list[Path]:
     """A path for each frame. Of a video file, one frame in `every` is written into `scratch`."""
     if sequence.footage.is_dir():
         images = (path for path in sequence.footage.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)

@@ -16,14 +16,14 @@ def stratified_split(
     for index, item in enumerate(items):
         groups[group_of(item)].append(index)
     rng = random.Random(seed)
-    line = [
+    shuffled = [
         index
         for group in rng.sample([*groups.values()], len(groups))
         for index in rng.sample(group, len(group))
     ]
     # Evenly spaced picks along the groups leave each within one item of its share, and the total exact.
-    count = min(max(round(share * len(line)), 1), len(line) - 1)
-    held = {line[(2 * pick + 1) * len(line) // (2 * count)] for pick in range(count)}
+    count = min(max(round(share * len(shuffled)), 1), len(shuffled) - 1)
+    held = {shuffled[(2 * pick + 1) * len(shuffled) // (2 * count)] for pick in range(count)}
     return (
         [item for index, item in enumerate(items) if index not in held],
         [item for index, item in enumerate(items) if index in held],

@@ -23,17 +23,17 @@ from boxtrail.runtime.models import model_path
 from boxtrail.training.fitting import CHECKPOINT, RESULTS, fit
 from boxtrail.training.recipe import Recipe
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 ONNX = "best.onnx"
 _STATE = "training.json"
-_LOG = "training.log"  # only ever added to
+_LOG = "training.log"  # appended to, and kept by --overwrite
 _FILES = (ONNX, *RESULTS.values(), CHECKPOINT, _STATE)
 _CHECK_IMAGES = 6
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     onnx: Path
     map50: float  # of the best epoch, on the validation images
     map50_95: float
@@ -41,25 +41,25 @@ class Trained:
 
 def train(
     data: Path, recipe: Recipe, folder: Path, *, device: str = "cpu", overwrite: bool = False
-) -> Trained:
+) -> TrainedModel:
     require_export_extra("training")
     device = torch_device(device)
-    sides = _read_sides(data)
-    asked = {**asdict(recipe), "data": fingerprint(image for side in sides.values() for image in side.images)}
+    splits = _read_splits(data)
+    settings = {**asdict(recipe), "data": fingerprint(splits["train"].images + splits["val"].images)}
     state = read_state(folder / _STATE)
-    resumes = state.get("asked") == asked and not overwrite and not (folder / ONNX).exists()
+    resumes = state.get("asked") == settings and not overwrite and not (folder / ONNX).exists()
     outputs = [folder / name for name in _FILES]
     given = [Path(recipe.start).expanduser()] if recipe.start else []
-    check_outputs(outputs, inputs=given, overwrite=overwrite or resumes or _holds_no_work(folder, state))
+    check_outputs(outputs, inputs=given, overwrite=overwrite or resumes or _saved_nothing(folder, state))
     start = model_path(recipe.start).absolute() if recipe.start else None
     if not resumes:
-        state = {"asked": asked}
+        state = {"asked": settings}
 
     if "scores" not in state:
         threads = os.environ.get("OMP_NUM_THREADS", "")
         task = partial(
             fit,
-            sides,
+            splits,
             recipe,
             start,
             folder.absolute(),
@@ -73,8 +73,8 @@ def train(
         state["scores"] = run_isolated(task, "training", log=folder / _LOG)
         write_state(folder / _STATE, state)
     (folder / CHECKPOINT).unlink(missing_ok=True)
-    _export(folder, sides["val"], recipe)
-    return Trained(folder / ONNX, **state["scores"])
+    _export(folder, splits["val"], recipe)
+    return TrainedModel(folder / ONNX, **state["scores"])
 
 
 def _begin(folder: Path, state: dict[str, Any]) -> None:
@@ -83,7 +83,7 @@ def _begin(folder: Path, state: dict[str, Any]) -> None:
 
 
 def torch_device(device: str) -> str:
-    """From any --device value. As for the detector, auto is the CPU."""
+    """A --device value as torch spells it. As for the detector, auto is the CPU."""
     check_choice("auto", device, "auto")
     return "cpu" if device in ("auto", "cpu") else f"cuda:{device.removeprefix('cuda').lstrip(':') or 0}"
 
@@ -95,32 +95,32 @@ def clear_run(folder: Path) -> None:
             (folder / name).unlink(missing_ok=True)
 
 
-def _read_sides(data: Path) -> dict[str, Dataset]:
+def _read_splits(data: Path) -> dict[str, Dataset]:
     try:
-        sides = {side: read_dataset(data.absolute(), split=side) for side in ("train", "val")}
+        splits = {split: read_dataset(data.absolute(), split=split) for split in ("train", "val")}
     except NoDatasetError as error:
         raise InputError(f"{error}; boxtrail dataset makes one for training") from error
-    names = sides["train"].names
-    for side, dataset in sides.items():
+    names = splits["train"].names
+    for split, dataset in splits.items():
         if not any(len(image.classes) for image in dataset.images):
-            raise InputError(f"{data} has no boxes in its {side} images")
+            raise InputError(f"{data} has no boxes in its {split} images")
         if any(names.get(number) != name for number, name in dataset.names.items()):
             raise InputError(
                 f"{data}: train and val name their classes differently; run boxtrail dataset on it"
             )
-    return sides
+    return splits
 
 
 def fingerprint(images: Iterable[LabelledImage]) -> str:
-    """Tells whether a run that is resumed has the data that it began with."""
+    """A hash of the data, to check that a resumed run has the data that it began with."""
     digest = hashlib.sha256()
     for image in images:
         digest.update(b"%d" % image.path.stat().st_size + image.xyxy.tobytes() + image.classes.tobytes())
     return digest.hexdigest()[:16]
 
 
-def _holds_no_work(folder: Path, state: dict[str, Any]) -> bool:
-    """A run that failed in its first epoch is not worth an --overwrite."""
+def _saved_nothing(folder: Path, state: dict[str, Any]) -> bool:
+    """A run that failed in its first epoch left nothing to protect, so it needs no --overwrite."""
     return "asked" in state and not any(
         (folder / name).exists() for name in (ONNX, CHECKPOINT, *RESULTS.values())
     )
@@ -131,9 +131,9 @@ def _export(folder: Path, dataset: Dataset, recipe: Recipe) -> None:
     frames = [read_upright(image.path) for image in labelled[:: -(-len(labelled) // _CHECK_IMAGES)]]
     agreement = export_checked(folder / "best.pt", folder / ONNX, imgsz=recipe.imgsz, source=frames)
     if agreement.verdict == "agrees":
-        logger.info("the export agrees with the weights on validation images")
+        log.info("the export agrees with the weights on validation images")
     else:
-        logger.warning("the export is unverified: the model finds nothing yet, so train it for longer")
+        log.warning("the export is unverified: the model finds nothing yet, so train it for longer")
 
 
 def read_state(path: Path) -> dict[str, Any]:

@@ -14,24 +14,24 @@ from boxtrail.eval.metrics.ground_truth import GroundTruth, has_frame_zero
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import upright_size
 from boxtrail.formats.labels import LabelledImage, NoDatasetError, to_xyxy
-from boxtrail.formats.sequences import Sequence
+from boxtrail.formats.sequences import MotSequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
 from boxtrail.runtime.sources.ordering import in_natural_order
 from boxtrail.training.footage import frame_files, labelled_sequences
 from boxtrail.words import plural
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _ROUNDING = 1e-6  # pixels
 _SPLIT_FOLDER = re.compile(r"(train|val|test)(ing|id|idation)?(20\d\d)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
-class Video:
+class LabelledVideo:
     path: Path  # a sequence's folder, or what the paths of its images share
     frames: dict[int, LabelledImage]  # by number, from 1
-    sequence: Sequence | None = None  # only sequences have identities, so only they can score a tracker
+    sequence: MotSequence | None = None  # only sequences have identities, so only they can score a tracker
     truth: GroundTruth | None = None
 
     @property
@@ -45,7 +45,7 @@ def read_videos(
     every: int = 1,
     box_order: str | None = None,
     gt_first_frame: int | None = None,
-) -> tuple[list[Video], ClassNames]:
+) -> tuple[list[LabelledVideo], ClassNames]:
     """One frame in `every` is kept. Those of video files are written below `scratch`."""
     if sequences := labelled_sequences(source):
         return _read_sequences(source, sequences, scratch, every, box_order, gt_first_frame)
@@ -56,18 +56,18 @@ def read_videos(
     except NoDatasetError as error:
         raise InputError(f"{error}; for a video, give a folder that holds it and gt/gt.txt") from error
     videos = [
-        Video(path, dict([*enumerate(images, 1)][::every]))
+        LabelledVideo(path, dict([*enumerate(images, 1)][::every]))
         for path, images in _sort_into_videos(dataset.images).items()
     ]
     if len(videos) == 1:
-        logger.warning(
+        log.warning(
             "the file names do not tell videos apart, so each image counts as a still of its own; "
-            "if they are frames, give each video its own folder, or the validation score will be flattered"
+            "if they are frames, give each video its own folder, or the validation score will be too high"
         )
         stills = defaultdict(list)
         for image in videos[0].frames.values():
             stills[image.path.with_name(_original_stem(image.path))].append(image)
-        videos = [Video(path, dict(enumerate(copies, 1))) for path, copies in stills.items()]
+        videos = [LabelledVideo(path, dict(enumerate(copies, 1))) for path, copies in stills.items()]
     return videos, dataset.names
 
 
@@ -88,13 +88,13 @@ def _original_stem(image: Path) -> str:
 
 def _read_sequences(
     source: Path,
-    sequences: dict[Path, Sequence],
+    sequences: dict[Path, MotSequence],
     scratch: Path,
     every: int,
     box_order: str | None,
     gt_first_frame: int | None,
-) -> tuple[list[Video], ClassNames]:
-    videos: dict[bytes, Video] = {}
+) -> tuple[list[LabelledVideo], ClassNames]:
+    videos: dict[bytes, LabelledVideo] = {}
     numbers: dict[str, int] = {}
     for index, (folder, sequence) in enumerate(sequences.items()):
         assert sequence.truth
@@ -104,7 +104,7 @@ def _read_sequences(
         # MOT17 ships each video three times, and copies on both sides of a split would leak.
         content = hashlib.sha256(table.xyxy.tobytes() + files[0].read_bytes()).digest()
         if content in videos:
-            logger.info("%s is a copy of %s, and is left out", folder, videos[content].path)
+            log.info("%s is a copy of %s, and is left out", folder, videos[content].path)
             continue
         _check_frames(table, sequence, len(files))
         size = upright_size(files[0])[:2]
@@ -115,13 +115,13 @@ def _read_sequences(
             number: _label_frame(files[number - 1], counted.in_frame(number), size)
             for number in range(1, len(files) + 1, every)
         }
-        videos[content] = Video(folder, frames, sequence, truth)
+        videos[content] = LabelledVideo(folder, frames, sequence, truth)
     if not numbers:
         raise InputError(f"{source} holds no boxes")
     return list(videos.values()), ClassNames(sorted((number, name) for name, number in numbers.items()))
 
 
-def _check_frames(table: BoxTable, sequence: Sequence, count: int) -> None:
+def _check_frames(table: BoxTable, sequence: MotSequence, count: int) -> None:
     if has_frame_zero(table):
         raise InputError(
             f"{table.place(0)}: the frame is 0, but frames count from 1; pass --gt-first-frame 0"
@@ -152,7 +152,7 @@ def _corners(truth: GroundTruth, box_order: str | None, size: tuple[int, int]) -
 
 
 def _shared_numbers(truth: GroundTruth, numbers: dict[str, int]) -> np.ndarray:
-    """The classes in one numbering for all sequences, which `numbers` collects by name."""
+    """Renumber the classes so that a name has one number in all sequences. New ones go into `numbers`."""
     names = truth.table.names
     own = np.where(truth.table.classes == NO_CLASS, 1, truth.table.classes)
     shared = np.full_like(own, NO_CLASS)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.eval.setups import Grid
+from boxtrail.eval.setups import SetupGrid
 from boxtrail.eval.speed import bench
 from boxtrail.eval.speed.bench import official_models, run_bench
 from boxtrail.eval.speed.report import best_row
-from boxtrail.eval.speed.timing import Clip, Effort, LoopedSource
+from boxtrail.eval.speed.timing import LoopedSource, TimedClip, TimingBudget
 
 BRIEF = ["--seconds", 0.05, "--repeats", 2]
 DETECTOR = {"device": "cpu", "classes": None}
@@ -24,7 +24,7 @@ def clip(data):
 
 
 def test_a_short_clip_loops_with_rising_numbers_and_times(clip):
-    with closing(LoopedSource(Clip(clip / "video.mp4", max_frames=3))) as source:
+    with closing(LoopedSource(TimedClip(clip / "video.mp4", max_frames=3))) as source:
         frames = list(islice(source.frames(), 7))
         images = [frame.picture.bgr(source.shape) for frame in frames]
     assert [frame.number for frame in frames] == list(range(1, 8))
@@ -64,15 +64,15 @@ def test_an_untrained_size_on_the_generated_clip_is_marked(cli):
 
 def run_untimed(monkeypatch, clip, model, timer, engines=None, precisions=None, sizes=("64",)):
     monkeypatch.setattr(bench, "_time", timer)
-    grid = Grid([str(model)], sizes, engines, precisions, ["bytetrack"])
-    return run_bench(grid, clip, None, 3, Effort(1, 0.01), **DETECTOR)
+    grid = SetupGrid([str(model)], sizes, engines, precisions, ["bytetrack"])
+    return run_bench(grid, clip, None, 3, TimingBudget(1, 0.01), **DETECTOR)
 
 
 def test_max_frames_may_be_more_than_the_clip_has(monkeypatch, tmp_path, toy_model, toy_video):
     monkeypatch.setattr(bench, "_time", lambda *_: {"fps": 1})
     (tmp_path / "gt.txt").write_text("".join(f"{frame},1,32,32,32,32\n" for frame in range(1, 51)))
-    grid, options = Grid([str(toy_model)]), {"device": "cpu", "classes": ["red"]}
-    (row,) = run_bench(grid, toy_video, tmp_path / "gt.txt", 1000, Effort(1, 0.01), **options).rows
+    grid, options = SetupGrid([str(toy_model)]), {"device": "cpu", "classes": ["red"]}
+    (row,) = run_bench(grid, toy_video, tmp_path / "gt.txt", 1000, TimingBudget(1, 0.01), **options).rows
     assert row["idf1"] > 95
 
 
@@ -80,7 +80,9 @@ def test_a_row_finds_relative_paths_from_its_own_process(monkeypatch, tmp_path, 
     monkeypatch.chdir(tmp_path)
     Path("model.onnx").symlink_to(toy_model)
     Path("clip.mp4").symlink_to(toy_video)
-    (row,) = run_bench(Grid(["model.onnx"]), Path("clip.mp4"), None, 3, Effort(1, 0.01), **DETECTOR).rows
+    (row,) = run_bench(
+        SetupGrid(["model.onnx"]), Path("clip.mp4"), None, 3, TimingBudget(1, 0.01), **DETECTOR
+    ).rows
     assert (row["model"], row["input"], row["detections_per_frame"]) == ("model.onnx", "128x128", 2)
 
 
@@ -90,8 +92,8 @@ def test_a_row_that_dies_does_not_cost_the_others(monkeypatch, clip, coco_weight
             raise BoxtrailError("out of memory")
         return {"fps": 1}
 
-    outcome = run_untimed(monkeypatch, clip, coco_weights, timer, sizes=["64", "96", "128"])
-    assert (len(outcome.rows), outcome.failures) == (2, ["out of memory"])
+    result = run_untimed(monkeypatch, clip, coco_weights, timer, sizes=["64", "96", "128"])
+    assert (len(result.rows), result.failures) == (2, ["out of memory"])
 
 
 def test_a_choice_that_no_row_can_use_is_an_error(monkeypatch, clip, coco_weights):

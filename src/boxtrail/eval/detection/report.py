@@ -10,7 +10,7 @@ from boxtrail.eval.detection.runs import CONF, DetectionRun, evaluate_detector
 from boxtrail.eval.metrics.detection_scores import ERROR_KINDS, DetectionScores
 from boxtrail.eval.report.columns import DESCRIPTION, MAP_SCORES, distinguishing_labels
 from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
-from boxtrail.eval.setups import Grid, Progress, no_progress
+from boxtrail.eval.setups import ProgressBar, SetupGrid, no_progress
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.labels import HELD_OUT
 from boxtrail.runtime.detector import Detector
@@ -37,12 +37,12 @@ _MOST_PRINTED_CLASSES = 20
 
 def detection_report(
     data: Path,
-    grid: Grid,
+    grid: SetupGrid,
     split: str | None = None,
     box_order: str | None = None,
     *,
     conf: float | None = None,
-    progress: Progress = no_progress,
+    progress: ProgressBar = no_progress,
     **options: Any,
 ) -> Report:
     """`options` are passed on to `Detector`. In JSON, the first row is also at the top level."""

@@ -13,7 +13,7 @@ import numpy as np
 from boxtrail import defaults
 from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
-from boxtrail.eval.class_names import are_named, pair_by_name, renumbered
+from boxtrail.eval.class_names import has_names, pair_by_name, with_mapped_classes
 from boxtrail.eval.metrics.detection_scores import DetectionScores, score_detections
 from boxtrail.eval.report.columns import input_text
 from boxtrail.formats.images import read_upright
@@ -82,11 +82,11 @@ def evaluate_detector(
         found = detector(pixels)
         found.xyxy *= (image.width / pixels.shape[1], image.height / pixels.shape[0]) * 2
         on_image()
-        return renumbered(found, match.of_detections)
+        return with_mapped_classes(found, match.of_detections)
 
     with ThreadPoolExecutor(2) as pool:  # one decodes while the other detects
         detections = list(pool.map(detect, dataset.images))
-    images = [renumbered(image, match.of_labels) for image in dataset.images]
+    images = [with_mapped_classes(image, match.of_labels) for image in dataset.images]
     shape, engine = detector.input_shape(images[0].height, images[0].width), detector.engine
     description = {"model": str(model), "input_shape": shape, "input": input_text(shape)}
     description |= {"engine": engine.name, "device": engine.device, "precision": engine.precision}
@@ -105,7 +105,7 @@ def _scaled(pixels: np.ndarray, bounds: Shape) -> np.ndarray:
 def match_classes(model_names: ClassNames, classes: ClassChoice, dataset: Dataset) -> ClassMatch:
     selection = select_classes(classes, model_names)
     reported = pair_by_name(dataset.names, model_names, selection)
-    if not reported and not (are_named(dataset.names) and are_named(model_names)):
+    if not reported and not (has_names(dataset.names) and has_names(model_names)):
         log.info("the classes are matched by number, since the model or the dataset does not name them")
         reported = {number: label for number, label in selection.labels.items() if number in dataset.names}
 
@@ -122,7 +122,7 @@ def match_classes(model_names: ClassNames, classes: ClassChoice, dataset: Datase
         log.warning("left out of the scores, because the model has no such class: %s", listed(unknown))
 
     # Without a list of names, a class that has no objects may still be one that the dataset covers.
-    scored = sorted(set(reported.values()) if are_named(dataset.names) else selection.names)
+    scored = sorted(set(reported.values()) if has_names(dataset.names) else selection.names)
     position = {label: index for index, label in enumerate(scored)}
     of_labels = {number: position[label] for number, label in reported.items()}
     return ClassMatch([selection.names[label] for label in scored], position, of_labels)

@@ -5,10 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from boxtrail.eval.metrics.identities import Identities
-from boxtrail.eval.metrics.matching import MATCH_IOU, ROUNDING, Overlaps, best_matching, frame_end, settle
+from boxtrail.eval.metrics.matching import (
+    MATCH_IOU,
+    ROUNDING,
+    Overlaps,
+    best_matching,
+    frame_end,
+    match_without_solver,
+)
 from boxtrail.jit import kernel
 
-_NEVER = -2  # not the step before any step
+_NEVER = -2  # the step of an identity that has not matched yet; -1 would look like the step before 0
 
 
 class ClearCounts(NamedTuple):
@@ -18,8 +25,8 @@ class ClearCounts(NamedTuple):
     fragmentations: int
 
 
-class _Candidates(NamedTuple):
-    """Overlaps that are close enough to match."""
+class _MatchCandidates(NamedTuple):
+    """The pairs of boxes whose IoU is high enough to match, as parallel arrays."""
 
     row: np.ndarray
     column: np.ndarray
@@ -31,7 +38,7 @@ class _Candidates(NamedTuple):
 
 
 class _LastMatch(NamedTuple):
-    """By true identity."""
+    """For each true identity: the track that it last matched, when, and its counts so far."""
 
     track: np.ndarray
     step: np.ndarray
@@ -43,7 +50,7 @@ def clear_counts(
     overlaps: Overlaps, identities: Identities, truth_frames: np.ndarray, predicted_frames: np.ndarray
 ) -> ClearCounts:
     close = overlaps[overlaps.iou >= MATCH_IOU - ROUNDING]
-    candidates = _Candidates(
+    candidates = _MatchCandidates(
         close.truth,
         close.predicted,
         close.iou,
@@ -54,7 +61,7 @@ def clear_counts(
     )
     count = identities.truth_of_row.max(initial=-1) + 1
     last = _LastMatch(*(np.full(count, start, np.int64) for start in (-1, _NEVER, 0, 0)))
-    # Each frame depends on the one before, and a kernel cannot call lap: so it stops wherever it needs it.
+    # A kernel cannot call the lap solver, so it returns at each frame that needs it, and then resumes.
     position, contested = _match_frames(candidates, last, 0, False)
     while len(contested):
         chosen = best_matching(close.truth[contested], close.predicted[contested], close.iou[contested])
@@ -75,15 +82,15 @@ def _steps(truth_frames: np.ndarray, predicted_frames: np.ndarray) -> np.ndarray
 
 @kernel
 def _match_frames(
-    candidates: _Candidates, last: _LastMatch, start: int, is_solved: bool
+    candidates: _MatchCandidates, last: _LastMatch, start: int, is_solved: bool
 ) -> tuple[int, np.ndarray]:
-    """Go on from `start` to the end, or to a frame whose contested candidates the solver must decide."""
+    """Match from `start` on. At a frame that needs the solver, return its start and open candidates."""
     while start < len(candidates.step):
         stop = frame_end(candidates.step, start, candidates.step[start])
         if not is_solved:
             free = _continue_matches(candidates, last, start, stop)
             if len(free):
-                chosen, contested = settle(
+                chosen, contested = match_without_solver(
                     candidates.row[free], candidates.column[free], candidates.iou[free]
                 )
                 for index, edge in enumerate(free):
@@ -96,33 +103,29 @@ def _match_frames(
 
 
 @kernel
-def _continue_matches(candidates: _Candidates, last: _LastMatch, start: int, stop: int) -> np.ndarray:
-    """Keep every match of the step before that still holds, and return the candidates left free."""
+def _continue_matches(candidates: _MatchCandidates, last: _LastMatch, start: int, stop: int) -> np.ndarray:
+    """Keep the previous frame's matches that still overlap enough. Returns the candidates left free."""
     first_row, first_column = candidates.row[start], candidates.column[start:stop].min()
     row_taken = np.zeros(candidates.row[stop - 1] - first_row + 1, np.bool_)
     column_taken = np.zeros(candidates.column[start:stop].max() - first_column + 1, np.bool_)
     for edge in range(start, stop):
         identity = candidates.identity[edge]
-        if (
-            last.step[identity] == candidates.step[edge] - 1
-            and last.track[identity] == candidates.track[edge]
-        ):
+        was_just_matched = last.step[identity] == candidates.step[edge] - 1
+        if was_just_matched and last.track[identity] == candidates.track[edge]:
             candidates.matched[edge] = True
             row_taken[candidates.row[edge] - first_row] = True
             column_taken[candidates.column[edge] - first_column] = True
     free, count = np.empty(stop - start, np.int64), 0
     for edge in range(start, stop):
-        if not (
-            row_taken[candidates.row[edge] - first_row]
-            or column_taken[candidates.column[edge] - first_column]
-        ):
+        row, column = candidates.row[edge] - first_row, candidates.column[edge] - first_column
+        if not (row_taken[row] or column_taken[column]):
             free[count] = edge
             count += 1
     return free[:count]
 
 
 @kernel
-def _record(candidates: _Candidates, last: _LastMatch, start: int, stop: int) -> None:
+def _record(candidates: _MatchCandidates, last: _LastMatch, start: int, stop: int) -> None:
     for edge in range(start, stop):
         if candidates.matched[edge]:
             identity = candidates.identity[edge]

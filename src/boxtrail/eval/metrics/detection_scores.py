@@ -12,16 +12,16 @@ from boxtrail.boxes import Detections, iou_matrix
 from boxtrail.formats.labels import LabelledImage
 
 MATCH_IOU = 0.5
-NEAR_IOU = 0.1  # a false box that overlaps its own class by less was not aimed at it
+NEAR_IOU = 0.1  # below this IoU with its own class, a false box is a background error
 RECALLS = np.linspace(0, 1, 101)
 CONFIDENCES = np.arange(1, 1001) / 1000
 ERROR_KINDS = ("localisation", "wrong_class", "background", "missed")
-_FALSE, _EXCUSED = -1, -2  # for a detection with no object of its own
+_FALSE_POSITIVE, _IGNORED = -1, -2  # in place of an object's index, for an unmatched detection
 
 
 @dataclass(frozen=True, eq=False)
 class DetectionScores:
-    """Everything after `f1_curve` holds at IoU 0.5 and `confidence`. Shares run from 0 to 1."""
+    """Scores from 0 to 1. The fields after `f1_curve` are measured at IoU 0.5 and at `confidence`."""
 
     names: list[str]  # of the k classes
     objects: np.ndarray  # (k,) labelled objects, without crowds and difficult ones
@@ -55,18 +55,21 @@ def score_detections(
     objects = np.bincount(np.concatenate([i.classes[~i.ignored] for i in images]), minlength=len(names))
 
     scores, outcomes = np.concatenate([found.scores for found in ranked]), np.concatenate(matches)
-    correct, false = _count_at_least(scores[outcomes >= 0]), _count_at_least(scores[outcomes == _FALSE])
+    correct, false = (
+        _count_at_least(scores[outcomes >= 0]),
+        _count_at_least(scores[outcomes == _FALSE_POSITIVE]),
+    )
     precisions = np.where(correct + false > 0, correct / np.maximum(correct + false, 1), np.nan)
     recalls = correct / objects.sum()
     f1s = 2 * correct / (correct + false + objects.sum())
-    # The middle of a plateau leaves the most room for error on either side.
+    # If several confidences tie, the middle one is the safest to recommend.
     ties = np.flatnonzero(f1s == f1s.max())
     best = ties[len(ties) // 2]
 
     confusion = np.zeros((len(names) + 1, len(names) + 1), np.int64)
     errors: Counter[str] = Counter()
     for image, found, match in zip(images, ranked, matches, strict=True):
-        kept = (found.scores >= np.float32(CONFIDENCES[best])) & (match != _EXCUSED)
+        kept = (found.scores >= np.float32(CONFIDENCES[best])) & (match != _IGNORED)
         _add_confusion(confusion, image, found[kept], match[kept])
         errors += _errors(image, found[kept], match[kept])
 
@@ -96,10 +99,10 @@ def _overlaps(image: LabelledImage, found: Detections) -> np.ndarray:
     return iou_matrix(found.xyxy.astype(np.float64), np.ascontiguousarray(image.xyxy))
 
 
-def _claim(overlaps: np.ndarray, image: LabelledImage) -> np.ndarray:
-    """Each detection in turn takes the free object that it overlaps most. A crowd stays free."""
+def _match_greedily(overlaps: np.ndarray, image: LabelledImage) -> np.ndarray:
+    """Each detection in turn takes the unmatched object that it overlaps most. A crowd can match many."""
     overlaps = overlaps.copy()
-    claims = np.full(len(overlaps), _FALSE)
+    claims = np.full(len(overlaps), _FALSE_POSITIVE)
     for row in np.flatnonzero((overlaps >= MATCH_IOU).any(axis=1)):
         column = overlaps[row].argmax()
         if overlaps[row, column] >= MATCH_IOU:
@@ -109,15 +112,17 @@ def _claim(overlaps: np.ndarray, image: LabelledImage) -> np.ndarray:
 
 
 def _match(image: LabelledImage, found: Detections) -> np.ndarray:
-    """By COCO's rules: each detection's object, or _FALSE, or _EXCUSED if it is on an ignored one."""
+    """The index of each detection's object by COCO's rules, or else _FALSE_POSITIVE or _IGNORED."""
     overlaps = _overlaps(image, found) * (found.classes[:, None] == image.classes)
-    match = _claim(overlaps * ~image.ignored, image)
+    match = _match_greedily(overlaps * ~image.ignored, image)
     if image.ignored.any():
         # For a crowd, what counts is the share of the detection that lies inside it.
         areas = np.maximum(_areas(found.xyxy), 1e-9)[:, None]
         inside = overlaps / (1 + overlaps) * (areas + _areas(image.xyxy)) / areas
-        excuses = np.where(image.crowd, inside, overlaps * image.difficult) * (match == _FALSE)[:, None]
-        match[_claim(excuses, image) >= 0] = _EXCUSED
+        on_ignored = (
+            np.where(image.crowd, inside, overlaps * image.difficult) * (match == _FALSE_POSITIVE)[:, None]
+        )
+        match[_match_greedily(on_ignored, image) >= 0] = _IGNORED
     return match
 
 
@@ -125,26 +130,28 @@ def _areas(xyxy: np.ndarray) -> np.ndarray:
     return np.prod(xyxy[:, 2:] - xyxy[:, :2], axis=1)
 
 
-def _unfound(image: LabelledImage, match: np.ndarray) -> np.ndarray:
+def _unmatched_objects(image: LabelledImage, match: np.ndarray) -> np.ndarray:
     unfound = ~image.ignored
     unfound[match[match >= 0]] = False
     return unfound
 
 
 def _add_confusion(confusion: np.ndarray, image: LabelledImage, found: Detections, match: np.ndarray) -> None:
-    """Boxes and objects that their own class left over pair up across classes."""
-    leftovers = _overlaps(image, found) * _unfound(image, match) * (match == _FALSE)[:, None]
-    pairs = np.maximum(match, _claim(leftovers, image))
+    """Add one image. A detection that matched nothing in its own class may match another class here."""
+    leftovers = (
+        _overlaps(image, found) * _unmatched_objects(image, match) * (match == _FALSE_POSITIVE)[:, None]
+    )
+    pairs = np.maximum(match, _match_greedily(leftovers, image))
     background = len(confusion) - 1
-    true_classes = np.append(image.classes, background)[pairs]  # _FALSE picks the last
+    true_classes = np.append(image.classes, background)[pairs]  # -1 picks the background
     np.add.at(confusion, (true_classes, found.classes), 1)
-    np.add.at(confusion, (image.classes[_unfound(image, pairs)], background), 1)
+    np.add.at(confusion, (image.classes[_unmatched_objects(image, pairs)], background), 1)
 
 
 def _errors(image: LabelledImage, found: Detections, match: np.ndarray) -> Counter[str]:
-    """An object that a false box was aimed at counts under that box's error, and not as missed too."""
-    false = found[match == _FALSE]
-    unexplained = _unfound(image, match)
+    """Count the errors by kind. An object under a badly placed or mislabelled box is not also missed."""
+    false = found[match == _FALSE_POSITIVE]
+    unexplained = _unmatched_objects(image, match)
     errors: Counter[str] = Counter()
     for overlaps, label in zip(_overlaps(image, false) * ~image.ignored, false.classes, strict=True):
         own, other = overlaps * (image.classes == label), overlaps * (image.classes != label)

@@ -21,7 +21,7 @@ class GroundTruth:
     """A labelled sequence, to be read once and scored against many times."""
 
     table: BoxTable  # every row
-    counted: np.ndarray  # (n,) bool
+    counted: np.ndarray  # (n,) bool: False for a row that is ignored
     distractors: np.ndarray  # (n,) bool: a prediction that matches one is neither right nor wrong
     first_frame: int | None = None  # the number that the user says the file gives to the first frame
 
@@ -80,7 +80,7 @@ def one_frame_later(table: BoxTable) -> BoxTable:
 
 
 def _named(table: BoxTable, labels: ClassNames) -> BoxTable:
-    """With the names of a labels.txt. If the rows have no class, only a single name can be theirs."""
+    """Apply the names of a labels.txt. Rows with no class get one only if it lists a single name."""
     if len(zeros := np.flatnonzero(table.classes == 0)):
         raise InputError(
             f"{table.place(zeros[0])}: the class is 0, but the labels.txt beside it names classes from 1; "
@@ -92,7 +92,7 @@ def _named(table: BoxTable, labels: ClassNames) -> BoxTable:
 
 
 def _follows_motchallenge(table: BoxTable, counted: np.ndarray) -> bool:
-    """MOTChallenge ignores every class but pedestrians. A file that counts others has its own numbers."""
+    """Whether the class numbers are MOTChallenge's, whose files ignore every class but pedestrians."""
     if table.names and table.names[_PEDESTRIAN].casefold() != "pedestrian":
         return False
     if not len(table) or table.classes.min() < _PEDESTRIAN or table.classes.max() > _CROWD:

@@ -24,7 +24,7 @@ def hota_sums(overlaps: Overlaps, identities: Identities) -> tuple[np.ndarray, n
 
 
 def _global_alignment(overlaps: Overlaps, identities: Identities) -> np.ndarray:
-    """How well each pair's two paths coincide, with every box shared out among the boxes that it overlaps."""
+    """The paper's global alignment score: how well an identity and a track overlap over the sequence."""
     shares = np.bincount(overlaps.truth, overlaps.iou).astype(float)[overlaps.truth]
     shares += np.bincount(overlaps.predicted, overlaps.iou)[overlaps.predicted]
     shares -= overlaps.iou
@@ -33,5 +33,5 @@ def _global_alignment(overlaps: Overlaps, identities: Identities) -> np.ndarray:
 
 
 def _passing(by_alphas_passed: np.ndarray) -> np.ndarray:
-    """From totals for those that pass exactly n alphas, the total that passes each alpha."""
+    """Turn totals by the number of alpha thresholds passed into the total that passes each threshold."""
     return np.cumsum(by_alphas_passed[..., :0:-1], axis=-1)[..., ::-1]

@@ -1,4 +1,4 @@
-"""Overlaps seen as meetings of a true identity and a track, and IDF1 (Ristani and others, 2016)."""
+"""Which true identities overlap which tracks, and IDF1 (Ristani and others, 2016)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,7 +17,7 @@ class Identities:
     pair_of_overlap: np.ndarray
     truth_of_pair: np.ndarray
     track_of_pair: np.ndarray
-    boxes_of_pair: np.ndarray  # the identity's and the track's, added up
+    boxes_of_pair: np.ndarray  # the identity's box count plus the track's
 
     @classmethod
     def of(cls, truth_ids: np.ndarray, track_ids: np.ndarray, overlaps: Overlaps) -> Self:

@@ -46,7 +46,7 @@ def frame_end(frames: np.ndarray, row: int, frame: int) -> int:
 def find_touching(box: Box, others: np.ndarray, start: int, stop: int, found: np.ndarray) -> int:
     """List in `found` the rows that may overlap `box`, and count them.
 
-    It has no branch: which boxes meet cannot be predicted, and wrong guesses cost more than the IoUs.
+    The loop has no `if`, because mispredicted branches would cost more than the IoUs themselves.
     """
     count = 0
     for row in range(start, stop):
@@ -90,7 +90,7 @@ def best_matching(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) ->
 
     The edges are sorted by row and then by column, and their weights are positive.
     """
-    chosen, contested = settle(rows, columns, weights)
+    chosen, contested = match_without_solver(rows, columns, weights)
     if len(contested):
         for start, stop in pairwise(_batch_bounds(rows[contested], columns[contested])):
             edges = contested[start:stop]
@@ -99,8 +99,10 @@ def best_matching(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) ->
 
 
 @kernel
-def settle(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Choose the edges that need no solver, and list those that do.
+def match_without_solver(
+    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a mask of the edges that are surely matched, and the indices of those left to the solver.
 
     An edge that outweighs the best rival in its row and the best in its column, added up, is part of a
     best matching: swapping it in for those two loses nothing. That settles nearly every frame.
@@ -138,7 +140,7 @@ def settle(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> tuple[
 
 
 def _batch_bounds(rows: np.ndarray, columns: np.ndarray) -> list[int]:
-    """Cut the edges where no row or column has edges on both sides, as between two frames."""
+    """Split the edges into batches that share no row or column, so that each can be solved alone."""
     apart = np.maximum.accumulate(columns)[:-1] < np.minimum.accumulate(columns[::-1])[::-1][1:]
     cuts = 1 + np.flatnonzero(apart & (rows[:-1] != rows[1:]))
     return [0, *cuts[np.diff(cuts // _BATCH_EDGES, prepend=0) > 0].tolist(), len(rows)]
@@ -160,8 +162,8 @@ def _sparse_partners(
 ) -> np.ndarray:
     """lap's sparse solver wants a square problem in which everything is matched.
 
-    So each row and each column gets a stand-in to be left with, and the stand-ins of an edge's two ends
-    can take each other when the edge is chosen.
+    So each row and each column gets a dummy partner, which it takes if it stays unmatched. When an edge
+    is chosen, the dummies of its two ends take each other.
     """
     each_row, each_column = np.arange(height), np.arange(width)
     all_rows = np.concatenate([rows, each_row, height + each_column, height + columns])

@@ -22,14 +22,14 @@ EMPTY, PREDICTIONS_ONLY, TRUTH_ONLY, MORE_TRUTH, MORE_PREDICTIONS, AS_MANY = ran
 
 @dataclass(frozen=True)
 class FrameScores:
-    """The frames that have a box. The others are case 1, score 100 and take no memory."""
+    """The score of each frame that has a box. Empty frames (case 1) score 100 and are not stored."""
 
     length: int
     frames: np.ndarray
     cases: np.ndarray  # from 0, so one less than the case's number
     scores: np.ndarray  # 0 to 100
     counts: np.ndarray  # (6,) frames in each case, the empty ones included
-    sums: np.ndarray  # (6,) of their scores
+    sums: np.ndarray  # (6,) the sum of the scores in each case
 
     @property
     def mean(self) -> float:
@@ -60,20 +60,16 @@ def _score_frames(
             frame = truth_frames[row]
         else:
             frame = predicted_frames[column]
-        row_stop, column_stop = (
-            frame_end(truth_frames, row, frame),
-            frame_end(predicted_frames, column, frame),
-        )
+        row_stop = frame_end(truth_frames, row, frame)
+        column_stop = frame_end(predicted_frames, column, frame)
         truths, predictions = row_stop - row, column_stop - column
         if truths == 0:
             case, score = PREDICTIONS_ONLY, 0.0
         elif predictions == 0:
             case, score = TRUTH_ONLY, 0.0
         elif truths > predictions:
-            case, score = (
-                MORE_TRUTH,
-                _mean_best(truth, row, row_stop, predicted, column, column_stop, touching),
-            )
+            case = MORE_TRUTH
+            score = _mean_best(truth, row, row_stop, predicted, column, column_stop, touching)
         else:
             case = AS_MANY if truths == predictions else MORE_PREDICTIONS
             score = _mean_best(predicted, column, column_stop, truth, row, row_stop, touching)
@@ -88,6 +84,7 @@ def _score_frames(
 def _mean_best(
     boxes: np.ndarray, start: int, stop: int, others: np.ndarray, first: int, last: int, touching: np.ndarray
 ) -> float:
+    """The mean over `boxes[start:stop]` of each one's best IoU with `others[first:last]`, from 0 to 100."""
     total = 0.0
     for row in range(start, stop):
         box = box_at(boxes, row)

@@ -16,17 +16,17 @@ from boxtrail.formats.tables import NO_CLASS, BoxTable
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Sums, so that sequences combine by addition. The properties are on a scale of 100."""
+class TrackingScores:
+    """Raw counts and sums, so that sequences can be added up. The properties give scores out of 100."""
 
     truth_boxes: int
     predicted_boxes: int
-    case_counts: np.ndarray  # by case
+    case_counts: np.ndarray  # by six-case IoU's case
     case_sums: np.ndarray
-    hota_matches: np.ndarray  # by alpha
+    hota_matches: np.ndarray  # by HOTA's IoU threshold, alpha
     association_sums: np.ndarray
     localisation_sums: np.ndarray
-    matches: int  # CLEAR's
+    matches: int  # this and the next three are the CLEAR counts
     iou_sum: float
     id_switches: int
     fragmentations: int
@@ -99,7 +99,7 @@ def last_with_a_box(truth: BoxTable, tracks: BoxTable) -> int:
 
 def score_tracks(
     truth: GroundTruth, tracks: BoxTable, length: int | None = None, *, by_class: bool = False
-) -> Scores:
+) -> TrackingScores:
     """Score one sequence. `length` defaults to the last frame with a box.
 
     With `by_class`, the identity metrics match a box only to one of the same class number, or of none.
@@ -113,7 +113,7 @@ def score_tracks(
         overlaps = overlaps[(ours == theirs) | (ours == NO_CLASS) | (theirs == NO_CLASS)]
     identities = Identities.of(labelled.ids, predicted.ids, overlaps)
     clear = clear_counts(overlaps, identities, labelled.frames, predicted.frames)
-    return Scores(
+    return TrackingScores(
         len(labelled),
         len(predicted),
         per_frame.counts,
@@ -124,8 +124,8 @@ def score_tracks(
     )
 
 
-def combine(sequences: Iterable[Scores]) -> Scores:
+def combine(sequences: Iterable[TrackingScores]) -> TrackingScores:
     """Pool the sequences' boxes and frames, as TrackEval does, so a longer sequence weighs more."""
     parts = list(sequences)
-    sums: list[Any] = [sum(getattr(part, field.name) for part in parts) for field in fields(Scores)]
-    return Scores(*sums)
+    sums: list[Any] = [sum(getattr(part, field.name) for part in parts) for field in fields(TrackingScores)]
+    return TrackingScores(*sums)

@@ -20,7 +20,7 @@ class Column:
     heading: str
     digits: int | None = 1  # shown after the point, or None for all; JSON and CSV keep them all
     is_path: bool = False  # shown without its folder, if that still tells the rows apart
-    usual: str | None = None  # a value that is not worth a column
+    usual: str | None = None  # the column is hidden if every row has this value
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Table:
 
     @property
     def shown(self) -> list[Column]:
-        """The columns that some row has something to say in."""
+        """The columns in which at least one row has a value other than the usual one."""
         return [
             column
             for column in self.columns
@@ -78,7 +78,7 @@ class Report:
 
 
 def json_value(value: Any) -> Any:
-    """In JSON's own types, which have no NaN."""
+    """Convert NumPy values and paths to JSON's types. NaN and infinity become None."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

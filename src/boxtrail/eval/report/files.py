@@ -20,7 +20,7 @@ def to_json_lines(report: Report) -> str:
 
 
 def _to_csv(report: Report) -> str:
-    rows = [_flat(json_value(row)) for row in report.table.rows]
+    rows = [_flattened(json_value(row)) for row in report.table.rows]
     keys = list(dict.fromkeys(key for row in rows for key in row))
     lines: list[list[Any]] = [keys, *([row.get(key) for key in keys] for row in rows)]
     return "".join(",".join(map(_csv_value, line)) + "\n" for line in lines)
@@ -49,14 +49,14 @@ def check_report_paths(paths: Sequence[Path], *, inputs: Iterable[Path] = (), ov
             raise InputError(f"cannot write {path}: a report's name ends in {', '.join(_FORMATS)}")
 
 
-def _flat(row: Row) -> Row:
+def _flattened(row: Row) -> Row:
     """One value to a cell: `stage_ms` becomes `stage_ms_decode` and so on, and lists are left to JSON."""
     flat = {}
     for key, value in row.items():
         if key == "input_shape" and isinstance(value, list):
             flat["input_height"], flat["input_width"] = value
         elif isinstance(value, dict):
-            flat |= {f"{key}_{inner}": item for inner, item in _flat(value).items()}
+            flat |= {f"{key}_{inner}": item for inner, item in _flattened(value).items()}
         elif not isinstance(value, list):
             flat[key] = value
     return flat

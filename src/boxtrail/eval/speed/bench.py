@@ -15,12 +15,12 @@ from typing import Any
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.report.content import Row
-from boxtrail.eval.setups import Grid, Setup
-from boxtrail.eval.speed.timing import Clip, Effort, Launch, checked_detector, measure
+from boxtrail.eval.setups import Setup, SetupGrid
+from boxtrail.eval.speed.timing import ParentProcess, TimedClip, TimingBudget, checked_detector, measure
 from boxtrail.eval.tracking.runs import score_engines
 from boxtrail.eval.tracking.scoring import check_scorable, read_truths
 from boxtrail.export.isolation import run_isolated
-from boxtrail.formats.sequences import Sequence, pair_sequences
+from boxtrail.formats.sequences import MotSequence, pair_sequences
 from boxtrail.runtime.detector import Detector
 from boxtrail.runtime.download import OFFICIAL_MODELS
 from boxtrail.runtime.engines import check_choice
@@ -40,7 +40,7 @@ _ACCURACY = ("six_case_iou", "six_case_iou_without_case_1", "hota", "mota", "idf
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BenchResult:
     rows: list[Row]
     clip: Row
     notes: list[str]
@@ -48,7 +48,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Case:
+class _BenchRow:
     name: str  # the model, as the user gave it
     untrained: bool
     setup: Setup
@@ -62,7 +62,7 @@ class _Case:
 
 
 def official_models(sizes: list[str]) -> list[str]:
-    """From `--sizes n,s`."""
+    """`--sizes n,s` as model names: yolov8n and yolov8s."""
     terms = [term.strip().lower().removeprefix("yolov8") for item in sizes for term in item.split(",")]
     for term in terms:
         if f"yolov8{term}" not in OFFICIAL_MODELS:
@@ -72,34 +72,34 @@ def official_models(sizes: list[str]) -> list[str]:
 
 
 def run_bench(
-    grid: Grid,
+    grid: SetupGrid,
     source: Path | None,
     gt: Path | None,
     max_frames: int | None,
-    effort: Effort,
+    budget: TimingBudget,
     *,
     untrained: bool = False,
     gt_first_frame: int | None = None,
     **options: Any,
-) -> Outcome:
-    """`untrained` is for the official names among the models. `options` are the other ones of `Detector`."""
+) -> BenchResult:
+    """`untrained` gives yolov8n to yolov8x random weights. `options` are passed on to `Detector`."""
     with _sequence(source, gt) as sequence:
-        clip, shape = _open_clip(sequence.footage, max_frames)
+        clip, shape = _inspect_clip(sequence.footage, max_frames)
         described = {"name": str(source or "a generated clip"), "width": shape[1], "height": shape[0]}
         truths = read_truths([sequence], gt_first_frame) if gt else []
-        cases, notes = _plan(grid, untrained, truths, options)
+        runnable, notes = _runnable_rows(grid, untrained, truths, options)
         rows, failures = [], []
-        for number, case in enumerate(cases, 1):
-            label = f"row {number} of {len(cases)}, {case.name}"
-            row: Row = {"model": case.name, "untrained": case.untrained, "tracker": case.setup.tracker}
+        for number, entry in enumerate(runnable, 1):
+            label = f"row {number} of {len(runnable)}, {entry.name}"
+            row: Row = {"model": entry.name, "untrained": entry.untrained, "tracker": entry.setup.tracker}
             try:
-                if truths and not case.untrained:
+                if truths and not entry.untrained:
                     (run,) = score_engines(
-                        [case.setup], [sequence], truths, frames=clip.max_frames, **options
+                        [entry.setup], [sequence], truths, frames=clip.max_frames, **options
                     )
                     row |= {key: run.row[key] for key in _ACCURACY}
                     notes += run.sequences[0].notes
-                rows.append(row | _time(case, clip, effort, options, label))
+                rows.append(row | _time(entry, clip, budget, options, label))
             except BoxtrailError as error:
                 if type(error) is not BoxtrailError:  # bad input or damage, which every row would meet
                     raise
@@ -108,11 +108,11 @@ def run_bench(
             log.info("%s: %.1f FPS", label, rows[-1]["fps"])
     if not rows:
         raise BoxtrailError(failures[0])
-    return Outcome(rows, described, list(dict.fromkeys(notes)), failures)
+    return BenchResult(rows, described, list(dict.fromkeys(notes)), failures)
 
 
 @contextmanager
-def _sequence(source: Path | None, gt: Path | None) -> Iterator[Sequence]:
+def _sequence(source: Path | None, gt: Path | None) -> Iterator[MotSequence]:
     if source is None:
         if gt:
             raise InputError("--gt needs the clip that it labels; give it with --source")
@@ -126,20 +126,20 @@ def _sequence(source: Path | None, gt: Path | None) -> Iterator[Sequence]:
     yield sequences[0]
 
 
-def _open_clip(path: Path, max_frames: int | None) -> tuple[Clip, Shape]:
-    """A limit that the clip does not reach is dropped, since scoring would take it for the length."""
+def _inspect_clip(path: Path, max_frames: int | None) -> tuple[TimedClip, Shape]:
+    """`max_frames` is dropped if the clip is shorter, since scoring would take it for the clip's length."""
     with closing(open_source(path)) as source:
         if max_frames and sum(1 for _ in islice(source.frames(), max_frames)) < max_frames:
             max_frames = None
-        return Clip(path, max_frames), source.shape
+        return TimedClip(path, max_frames), source.shape
 
 
-def _plan(
-    grid: Grid, untrained: bool, truths: list[GroundTruth], options: dict[str, Any]
-) -> tuple[list[_Case], list[str]]:
-    """Every combination that can run, and notes on the others. A choice that fits none is an error."""
-    asked = grid.combinations()
-    for setup in asked:  # before any download or export
+def _runnable_rows(
+    grid: SetupGrid, untrained: bool, truths: list[GroundTruth], options: dict[str, Any]
+) -> tuple[list[_BenchRow], list[str]]:
+    """The combinations that can run, and notes on the rest. A value that no row can use is an error."""
+    requested = grid.combinations()
+    for setup in requested:  # before any download or export
         check_choice(setup.engine, options["device"], setup.precision)
         Tracker(setup.tracker)
         if setup.imgsz:
@@ -150,30 +150,32 @@ def _plan(
         raise InputError("--untrained builds the official architectures; choose them with --sizes")
 
     setups = replace(grid, models=[built.get(name, name) for name in models]).setups()
-    cases, refusals = [], []
-    served: set[tuple[str, Any]] = set()
-    for choice, setup in zip(asked, setups, strict=True):
-        case, parts = _Case(choice.model, choice.model in built, setup), set(vars(choice).items())
+    runnable, refusals = [], []
+    usable_choices: set[tuple[str, Any]] = set()
+    for choice, setup in zip(requested, setups, strict=True):
+        entry, choices = _BenchRow(choice.model, choice.model in built, setup), set(vars(choice).items())
         try:
-            detector = Detector(**case.detector_options(options))
+            detector = Detector(**entry.detector_options(options))
         except InputError as error:
-            refusals.append((parts, error))
+            refusals.append((choices, error))
             continue
-        if truths and not case.untrained:
+        if truths and not entry.untrained:
             check_scorable(truths[0], options["classes"], detector.model.names)
-        cases.append(case)
-        served |= parts
-    for parts, refusal in refusals:
-        if parts - served:
+        runnable.append(entry)
+        usable_choices |= choices
+    for choices, refusal in refusals:
+        if choices - usable_choices:
             raise refusal
-    return cases, [f"Left out: {refusal}." for _, refusal in refusals]
+    return runnable, [f"Left out: {refusal}." for _, refusal in refusals]
 
 
-def _time(case: _Case, clip: Clip, effort: Effort, options: dict[str, Any], label: str) -> Row:
-    options = case.detector_options(options)
-    # Done once and cached, so not start-up time: compiling kernels, checking the engine, building a plan.
-    list(track(open_source(clip.path), tracker=case.setup.tracker, max_frames=3, **options))
+def _time(
+    entry: _BenchRow, clip: TimedClip, budget: TimingBudget, options: dict[str, Any], label: str
+) -> Row:
+    options = entry.detector_options(options)
+    # Fill the caches first (kernels, the engine check, a TensorRT plan), to keep them out of start-up time.
+    list(track(open_source(clip.path), tracker=entry.setup.tracker, max_frames=3, **options))
     with closing(open_source(clip.path)) as source:
         workers = checked_detector(source, options).concurrency
-    launch = Launch(Path.cwd(), workers, time.time())
-    return run_isolated(partial(measure, clip, effort, case.setup.tracker, options, launch), label)
+    parent = ParentProcess(Path.cwd(), workers, time.time())
+    return run_isolated(partial(measure, clip, budget, entry.setup.tracker, options, parent), label)

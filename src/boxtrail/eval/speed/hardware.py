@@ -1,4 +1,4 @@
-"""The machine that a timing was taken on, and what the process took of its memory."""
+"""The machine that a timing was taken on, and the process's peak memory."""
 
 import os
 import platform

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from boxtrail.eval.report.columns import DESCRIPTION, columns_named, distinguishing_labels
 from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
-from boxtrail.eval.speed.bench import Outcome
-from boxtrail.eval.speed.timing import Effort
+from boxtrail.eval.speed.bench import BenchResult
+from boxtrail.eval.speed.timing import TimingBudget
 from boxtrail.words import plural
 
 _RESULTS = [
@@ -34,14 +34,16 @@ _BEST_KEYS = (
 )
 
 
-def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: float | None) -> Report:
-    rows = outcome.rows
+def bench_report(
+    result: BenchResult, budget: TimingBudget, hardware: Row, target_fps: float | None
+) -> Report:
+    rows = result.rows
     if has_untrained := any(row["untrained"] for row in rows):
         rows = [{**row, "weights": "untrained" if row["untrained"] else "trained"} for row in rows]
     labels = distinguishing_labels(rows)
-    clip = outcome.clip
-    summary: Row = {"source": clip, **asdict(effort), "hardware": hardware}
-    notes = [*(f"Missing from the table: {failure}." for failure in outcome.failures), *outcome.notes]
+    clip = result.clip
+    summary: Row = {"source": clip, **asdict(budget), "hardware": hardware}
+    notes = [*(f"Missing from the table: {failure}." for failure in result.failures), *result.notes]
     if has_untrained:
         notes.append(
             "Untrained models have random weights and find nothing. Their rows have no accuracy, and leave "
@@ -52,7 +54,7 @@ def bench_report(outcome: Outcome, effort: Effort, hardware: Row, target_fps: fl
             f"Some repeats differ by more than {_STEADY_SPREAD}%: stop other work, or raise --seconds."
         )
     notes += [
-        f"FPS is the median of {effort.repeats} x {effort.seconds:g} s on {clip['name']} "
+        f"FPS is the median of {budget.repeats} x {budget.seconds:g} s on {clip['name']} "
         f"({clip['width']}x{clip['height']}), after a warm-up. Latency is for one frame at a time.",
         _hardware_note(hardware, rows),
     ]

@@ -24,70 +24,70 @@ from boxtrail.runtime.run import Run, track
 from boxtrail.runtime.sources import Frame, Source, open_source
 from boxtrail.trackers.tracker import Tracker
 
-_FEWEST_ROUNDS = 3  # of one frame for each worker, however slow the model
+_FEWEST_ROUNDS = 3  # however slow the model; a round is one frame for each worker
 _SAMPLE_FRAMES = 16  # kept in memory, for the timings that leave decoding out
 
 
 @dataclass(frozen=True)
-class Clip:
+class TimedClip:
     path: Path
     max_frames: int | None = None
 
 
 @dataclass(frozen=True)
-class Effort:
+class TimingBudget:
     repeats: int
-    seconds: float  # of each repeat
+    seconds: float  # the length of each repeat
 
 
 @dataclass(frozen=True)
-class Launch:
-    """What the process that asks for a timing knows."""
+class ParentProcess:
+    """What the timing process needs to know about the process that starts it."""
 
-    folder: Path  # that the user's relative paths start from
-    workers: int  # the frames that the engine infers at once
-    time: float  # by `time.time`
+    folder: Path  # the working directory, which the user's relative paths start from
+    workers: int  # how many frames the engine infers at once
+    time: float  # `time.time()` just before the timing process was started
 
 
 class LoopedSource(Source):
     """A clip played over and over, so that a short one can be timed for as long as a long one."""
 
-    def __init__(self, clip: Clip) -> None:
-        self._clip, self._lap = clip, open_source(clip.path)
-        self.name, self.first, self.stored = self._lap.name, self._lap.first, self._lap.stored
-        self.frame_rate, self.pixel_aspect = self._lap.frame_rate, self._lap.pixel_aspect
+    def __init__(self, clip: TimedClip) -> None:
+        self._clip, self._source = clip, open_source(clip.path)
+        self.name, self.first, self.stored = self._source.name, self._source.first, self._source.stored
+        self.frame_rate, self.pixel_aspect = self._source.frame_rate, self._source.pixel_aspect
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
         numbers, offset = itertools.count(1), 0.0
         while True:
-            for frame in itertools.islice(self._lap.frames(start), self._clip.max_frames):
+            for frame in itertools.islice(self._source.frames(start), self._clip.max_frames):
                 yield Frame(next(numbers), offset + frame.time, frame.picture)
-            if self._lap.damage:
-                raise DamagedSourceError(self._lap.damage)
+            if self._source.damage:
+                raise DamagedSourceError(self._source.damage)
             offset += frame.time + 1 / self.frame_rate
-            self._lap.close()
-            self._lap = open_source(self._clip.path)
+            self._source.close()
+            self._source = open_source(self._clip.path)
 
     def close(self) -> None:
-        self._lap.close()
+        self._source.close()
 
 
 def measure(
-    clip: Clip, effort: Effort, tracker: str, options: dict[str, Any], launch: Launch
+    clip: TimedClip, budget: TimingBudget, tracker: str, options: dict[str, Any], parent: ParentProcess
 ) -> dict[str, Any]:
-    """`options` are the Detector's."""
-    os.chdir(launch.folder)
+    """Time the pipeline, the engine alone, and single frames. `options` are passed on to `Detector`."""
+    os.chdir(parent.folder)
     with track(LoopedSource(clip), tracker=tracker, **options) as run:
         next(run)
-        row: dict[str, Any] = {"startup_seconds": time.time() - launch.time}
-        row |= _time_pipeline(run, effort, launch.workers)
+        row: dict[str, Any] = {"startup_seconds": time.time() - parent.time}
+        row |= _time_pipeline(run, budget, parent.workers)
         row["peak_memory_mb"] = peak_memory_mb()
 
     with closing(LoopedSource(clip)) as source:
         detector = checked_detector(source, options)
         frames = list(itertools.islice(source.frames(), _SAMPLE_FRAMES))
-        row["engine_fps"] = _time_engine(detector, source, frames, effort.seconds)
-        latencies = _time_single_frames(detector, Tracker(tracker), source, frames, effort.seconds)
+        row["engine_fps"] = _time_engine(detector, source, frames, budget.seconds)
+        latencies = _time_single_frames(detector, Tracker(tracker), source, frames, budget.seconds)
     row |= _percentiles("latency", latencies)
     row["parameters"] = _count_parameters(detector.model)
     row["device"], row["gpu"] = detector.engine.device, detector.engine.gpu and str(detector.engine.gpu)
@@ -95,19 +95,19 @@ def measure(
 
 
 def checked_detector(source: Source, options: dict[str, Any]) -> Detector:
-    """With the engine that `track` would settle on. The verdict is cached."""
+    """A detector with the engine that `track` would choose for this source."""
     detector = Detector(**options)
     return detector.for_source(source, detector.letterbox(source.shape, source.pixel_aspect))
 
 
-def _time_pipeline(run: Run, effort: Effort, workers: int) -> dict[str, Any]:
-    _window(run, workers, effort.seconds / 2)  # the warm-up
+def _time_pipeline(run: Run, budget: TimingBudget, workers: int) -> dict[str, Any]:
+    _time_repeat(run, workers, budget.seconds / 2)  # the warm-up
     before = run.summary()
-    windows = [_window(run, workers, effort.seconds) for _ in range(effort.repeats)]
+    repeats = [_time_repeat(run, workers, budget.seconds) for _ in range(budget.repeats)]
     after = run.summary()
     assert after.input_shape
     frames = after.frames - before.frames
-    rates = [window.fps for window in windows]
+    rates = [repeat.fps for repeat in repeats]
     return {
         "engine": after.engine,
         "precision": after.precision,
@@ -119,8 +119,8 @@ def _time_pipeline(run: Run, effort: Effort, workers: int) -> dict[str, Any]:
         "fps_spread_percent": float(100 * np.ptp(rates) / np.median(rates)),
         "fps_repeats": rates,
         "frames_timed": frames,
-        "detections_per_frame": sum(window.detections for window in windows) / frames,
-        **_percentiles("queued_latency", [value for window in windows for value in window.latencies]),
+        "detections_per_frame": sum(repeat.detections for repeat in repeats) / frames,
+        **_percentiles("queued_latency", [value for repeat in repeats for value in repeat.latencies]),
         "stage_ms": {
             stage: (mean * after.frames - before.stage_ms[stage] * before.frames) / frames
             for stage, mean in after.stage_ms.items()
@@ -129,14 +129,14 @@ def _time_pipeline(run: Run, effort: Effort, workers: int) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Window:
+class _TimedRepeat:
     fps: float
     latencies: list[float]
     detections: int
 
 
-def _window(run: Run, workers: int, seconds: float) -> _Window:
-    """Whole rounds only: the workers finish their frames in bursts, and half a burst would skew the rate."""
+def _time_repeat(run: Run, workers: int, seconds: float) -> _TimedRepeat:
+    """Take one frame per worker at a time: they finish together, so a part of a round would skew the FPS."""
     started = perf_counter()
     latencies: list[float] = []
     detections = 0
@@ -145,11 +145,11 @@ def _window(run: Run, workers: int, seconds: float) -> _Window:
             result = next(run)
             latencies.append(result.latency)
             detections += len(result.detections)
-    return _Window(len(latencies) / (perf_counter() - started), latencies, detections)
+    return _TimedRepeat(len(latencies) / (perf_counter() - started), latencies, detections)
 
 
 def _time_engine(detector: Detector, source: Source, frames: list[Frame], seconds: float) -> float:
-    """As many inferences at once as the pipeline runs. Real frames, since their content can matter."""
+    """The engine's FPS alone, with the pipeline's concurrency. Content can matter, so frames are real."""
     letterbox = detector.letterbox(source.shape, source.pixel_aspect)
     sessions = detector.open_sessions(letterbox.input_shape, detector.concurrency)
     inputs = [np.empty_like(sessions[0].pixels) for _ in frames]
@@ -161,7 +161,7 @@ def _time_engine(detector: Detector, source: Source, frames: list[Frame], second
             session.pixels[:] = inputs[index % len(inputs)]
             session.infer()
 
-        return float(1 / np.mean(_repeat(infer, seconds)))
+        return float(1 / np.mean(_time_calls(infer, seconds)))
 
     with ThreadPoolExecutor(len(sessions)) as pool:
         return sum(pool.map(rate, sessions))
@@ -170,7 +170,7 @@ def _time_engine(detector: Detector, source: Source, frames: list[Frame], second
 def _time_single_frames(
     detector: Detector, tracker: Tracker, source: Source, frames: list[Frame], seconds: float
 ) -> list[float]:
-    """From an image to its tracks, with no other frame under way."""
+    """The seconds from an image to its tracks, with no other frame under way."""
     height, width = source.shape
     images = [frame.picture.bgr((height, round(width * source.pixel_aspect))) for frame in frames]
     images += images[-2:0:-1]  # there and back, so that the tracker sees no cut
@@ -179,10 +179,10 @@ def _time_single_frames(
         image = images[index % len(images)]
         tracker.update(detector(image), image=image)
 
-    return _repeat(step, seconds)
+    return _time_calls(step, seconds)
 
 
-def _repeat(step: Callable[[int], None], seconds: float) -> list[float]:
+def _time_calls(step: Callable[[int], None], seconds: float) -> list[float]:
     """The duration of each call, after two that warm up."""
     step(0)
     step(1)

@@ -1,6 +1,6 @@
 """Scoring tracks, for `boxtrail eval`. The names here are the Python API in docs/evaluation.md."""
 
 from boxtrail.eval.metrics.ground_truth import GroundTruth
-from boxtrail.eval.metrics.tracking_scores import Scores, combine, score_tracks
+from boxtrail.eval.metrics.tracking_scores import TrackingScores, combine, score_tracks
 
-__all__ = ["GroundTruth", "Scores", "combine", "score_tracks"]
+__all__ = ["GroundTruth", "TrackingScores", "combine", "score_tracks"]

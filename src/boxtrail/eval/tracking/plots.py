@@ -31,7 +31,7 @@ _TRUTH_COLOUR, _PREDICTED_COLOUR, _BLANK = (255, 170, 20), (20, 110, 255), 245  
 
 
 @dataclass(frozen=True, eq=False)
-class _Compared:
+class _FrameByFrame:
     """A sequence's boxes as they were scored, and the six-case IoU of each frame."""
 
     scored: ScoredSequence
@@ -44,7 +44,7 @@ def tracking_figures(runs: list[ScoredRun], labels: list[str]) -> Iterator[Plot 
     if len(runs) > 1 and "fps" in runs[0].description:
         caption = "The speed is that of one pass of the whole pipeline; boxtrail bench repeats it."
         yield speed_against_accuracy([run.row for run in runs], labels, caption=caption)
-    compared = [[_compare(scored) for scored in run.sequences] for run in runs]
+    compared = [[_frame_by_frame(scored) for scored in run.sequences] for run in runs]
     by_sequence = list(zip(*compared, strict=True))
     caption = "Six-case IoU. It ignores ids, and does not match boxes one to one."
     if len(by_sequence) > _MOST_SEQUENCE_PLOTS:
@@ -54,12 +54,12 @@ def tracking_figures(runs: list[ScoredRun], labels: list[str]) -> Iterator[Plot 
     yield from _galleries(compared, labels)
 
 
-def _compare(scored: ScoredSequence) -> _Compared:
+def _frame_by_frame(scored: ScoredSequence) -> _FrameByFrame:
     truth, predicted = scored.aligned.truth.prepare(scored.aligned.tracks)
-    return _Compared(scored, truth, predicted, six_case_iou(truth, predicted, scored.length.frames))
+    return _FrameByFrame(scored, truth, predicted, six_case_iou(truth, predicted, scored.length.frames))
 
 
-def _score_per_frame(by_sequence: list[tuple[_Compared, ...]], labels: list[str]) -> Figure:
+def _score_per_frame(by_sequence: list[tuple[_FrameByFrame, ...]], labels: list[str]) -> Figure:
     figure = Figure(figsize=(11, 1.2 + 1.7 * len(by_sequence)))
     for axes, rows in zip(figure.subplots(len(by_sequence), squeeze=False)[:, 0], by_sequence, strict=True):
         span = -(-max(row.per_frame.length for row in rows) // _MOST_POINTS)
@@ -85,7 +85,7 @@ def _means(per_frame: FrameScores, span: int) -> tuple[np.ndarray, np.ndarray]:
     return starts, 100 - lost / sizes
 
 
-def _galleries(compared: list[list[_Compared]], labels: list[str]) -> Iterator[Gallery]:
+def _galleries(compared: list[list[_FrameByFrame]], labels: list[str]) -> Iterator[Gallery]:
     worst = [
         _worst_frames(rows, _WORST_FRAMES if len(labels) == 1 else _WORST_FRAMES_EACH) for rows in compared
     ]
@@ -110,7 +110,7 @@ def _galleries(compared: list[list[_Compared]], labels: list[str]) -> Iterator[G
             yield Gallery(title, pictures, "Ground truth is blue. Predictions are orange, with their ids.")
 
 
-def _worst_frames(sequences: list[_Compared], count: int) -> list[tuple[_Compared, int]]:
+def _worst_frames(sequences: list[_FrameByFrame], count: int) -> list[tuple[_FrameByFrame, int]]:
     """The lowest-scoring frames that are not perfect, each as a sequence and an index into its scores."""
     found = []
     for sequence in sequences:
@@ -136,7 +136,7 @@ def _read_frames(path: Path, numbers: set[int]) -> Iterator[tuple[int, np.ndarra
         log.warning("the worst frames are drawn without their footage: %s", error)
 
 
-def _draw(sequence: _Compared, number: int, image: np.ndarray | None) -> np.ndarray:
+def _draw(sequence: _FrameByFrame, number: int, image: np.ndarray | None) -> np.ndarray:
     if image is not None:
         size = np.array(image.shape[1::-1], float)
     else:

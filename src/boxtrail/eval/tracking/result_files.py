@@ -6,14 +6,14 @@ from pathlib import Path
 from boxtrail.errors import InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.tracking.classes import classes_in
-from boxtrail.eval.tracking.scoring import FRAMES_OPTION, Length, ScoredRun, score_sequence
-from boxtrail.formats.sequences import Sequence
+from boxtrail.eval.tracking.scoring import FRAMES_OPTION, ScoredRun, SequenceLength, score_sequence
+from boxtrail.formats.sequences import MotSequence
 from boxtrail.formats.tables import read_boxes
 from boxtrail.formats.writers import TEXT_FORMATS
 from boxtrail.names import ClassChoice
 
 
-def find_result_files(tracks: Path, sequences: list[Sequence]) -> list[Path]:
+def find_result_files(tracks: Path, sequences: list[MotSequence]) -> list[Path]:
     """The result file of each sequence. In a folder, it is named after its sequence."""
     if not tracks.is_dir():
         if len(sequences) > 1:
@@ -38,12 +38,12 @@ def find_result_files(tracks: Path, sequences: list[Sequence]) -> list[Path]:
     return files
 
 
-def known_length(sequence: Sequence, frames: int | None, *, prefer_footage: bool) -> Length | None:
+def known_length(sequence: MotSequence, frames: int | None, *, prefer_footage: bool) -> SequenceLength | None:
     if frames:
-        return Length(frames, FRAMES_OPTION)
+        return SequenceLength(frames, FRAMES_OPTION)
     if sequence.info.length and not (prefer_footage and sequence.source):
-        return Length(sequence.info.length, "seqinfo.ini")
-    return Length(_count_frames(sequence.source), "video") if sequence.source else None
+        return SequenceLength(sequence.info.length, "seqinfo.ini")
+    return SequenceLength(_count_frames(sequence.source), "video") if sequence.source else None
 
 
 def _count_frames(path: Path) -> int:
@@ -59,9 +59,9 @@ def _count_frames(path: Path) -> int:
 
 def score_result_files(
     tracks: Path,
-    sequences: list[Sequence],
+    sequences: list[MotSequence],
     truths: list[GroundTruth],
-    lengths: list[Length | None],
+    lengths: list[SequenceLength | None],
     classes: ClassChoice,
     min_score: float,
 ) -> ScoredRun:

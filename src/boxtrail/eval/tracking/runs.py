@@ -9,9 +9,15 @@ from boxtrail.boxes import Tracks
 from boxtrail.errors import InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.report.columns import input_text
-from boxtrail.eval.setups import Progress, Setup, no_progress
-from boxtrail.eval.tracking.scoring import FRAMES_OPTION, Length, ScoredRun, check_scorable, score_sequence
-from boxtrail.formats.sequences import Sequence
+from boxtrail.eval.setups import ProgressBar, Setup, no_progress
+from boxtrail.eval.tracking.scoring import (
+    FRAMES_OPTION,
+    ScoredRun,
+    SequenceLength,
+    check_scorable,
+    score_sequence,
+)
+from boxtrail.formats.sequences import MotSequence
 from boxtrail.formats.tables import BoxTable
 from boxtrail.names import ClassChoice, select_classes
 from boxtrail.runtime.detector import Detector
@@ -24,13 +30,13 @@ from boxtrail.words import plural
 
 def score_engines(
     setups: list[Setup],
-    sequences: list[Sequence],
+    sequences: list[MotSequence],
     truths: list[GroundTruth],
     *,
     classes: ClassChoice = None,
     frames: int | None = None,
     device: str = "auto",
-    progress: Progress = no_progress,
+    progress: ProgressBar = no_progress,
     **options: Any,
 ) -> list[ScoredRun]:
     """With no `truths`, the first set-up's tracks are the ground truth. `options` go to `track`."""
@@ -64,7 +70,7 @@ def score_engines(
     return runs
 
 
-def track_sequence(sequence: Sequence, frame_rate: float | None = None, **options: Any) -> Run:
+def track_sequence(sequence: MotSequence, frame_rate: float | None = None, **options: Any) -> Run:
     # Opened here, as a file: `track` would take a missing one named 0 for a webcam.
     return track(open_source(sequence.footage, frame_rate or sequence.frame_rate), **options)
 
@@ -75,10 +81,10 @@ def _tracks_by_frame(run: Run, advance: Callable[[], None]) -> Iterator[tuple[in
         advance()
 
 
-def _length(sequence: Sequence, tracked: int, asked: int | None) -> Length:
+def _length(sequence: MotSequence, tracked: int, asked: int | None) -> SequenceLength:
     if asked and tracked < asked:
         raise InputError(f"--frames is {asked}, but {sequence.source} has only {plural(tracked, 'frame')}")
-    return Length(tracked, FRAMES_OPTION if asked else "video")
+    return SequenceLength(tracked, FRAMES_OPTION if asked else "video")
 
 
 def describe_run(model: str, tracker: str, summaries: list[Summary]) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth, has_frame_zero, one_frame_later
-from boxtrail.eval.metrics.tracking_scores import Scores, combine, last_with_a_box, score_tracks
-from boxtrail.eval.tracking.classes import Aligned, align, classes_in
-from boxtrail.formats.sequences import Sequence
+from boxtrail.eval.metrics.tracking_scores import TrackingScores, combine, last_with_a_box, score_tracks
+from boxtrail.eval.tracking.classes import AlignedClasses, align, classes_in
+from boxtrail.formats.sequences import MotSequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassChoice, ClassNames
 from boxtrail.words import plural
@@ -20,17 +20,17 @@ LAST_LABELLED = "last labelled frame"
 
 
 @dataclass(frozen=True)
-class Length:
+class SequenceLength:
     frames: int
     origin: str  # FRAMES_OPTION, "video", "seqinfo.ini" or LAST_LABELLED
 
 
 @dataclass(frozen=True)
 class ScoredSequence:
-    sequence: Sequence
-    length: Length
-    aligned: Aligned
-    scores: Scores
+    sequence: MotSequence
+    length: SequenceLength
+    aligned: AlignedClasses
+    scores: TrackingScores
     notes: list[str]
 
 
@@ -38,12 +38,8 @@ class ScoredSequence:
 class ScoredRun:
     """One result file, or one engine and tracker, on every sequence."""
 
-    description: dict[str, Any]  # what was scored
+    description: dict[str, Any]  # the result file's name, or the model and how it ran
     sequences: list[ScoredSequence]
-
-    @property
-    def scores(self) -> Scores:
-        return combine(scored.scores for scored in self.sequences)
 
     @property
     def row(self) -> dict[str, Any]:
@@ -51,10 +47,11 @@ class ScoredRun:
             {"sequence": scored.sequence.name, **scored.scores.summary(), "length_from": scored.length.origin}
             for scored in self.sequences
         ]
-        return {**self.description, **self.scores.summary(), "sequences": sequences}
+        scores = combine(scored.scores for scored in self.sequences)
+        return {**self.description, **scores.summary(), "sequences": sequences}
 
 
-def read_truths(sequences: Iterable[Sequence], first_frame: int | None = None) -> list[GroundTruth]:
+def read_truths(sequences: Iterable[MotSequence], first_frame: int | None = None) -> list[GroundTruth]:
     truths = []
     for sequence in sequences:
         if sequence.truth is None:
@@ -81,10 +78,10 @@ def check_scorable(truth: GroundTruth, classes: ClassChoice, names: ClassNames) 
 
 
 def score_sequence(
-    sequence: Sequence,
+    sequence: MotSequence,
     truth: GroundTruth,
     tracks: BoxTable,
-    length: Length | None,
+    length: SequenceLength | None,
     classes: ClassChoice,
     names: ClassNames,
 ) -> ScoredSequence:
@@ -119,7 +116,7 @@ def score_sequence(
 
 
 def _counted_from_one(truth: GroundTruth, tracks: BoxTable) -> tuple[GroundTruth, BoxTable, list[str]]:
-    """Both files may count from 0. If only one has a frame 0, the other's frame 1 may be first or second."""
+    """Renumber files that count frames from 0. If only one has a frame 0, the user must say what it means."""
     labels = truth.table
     if not (has_frame_zero(labels) or has_frame_zero(tracks)):
         return truth, tracks, []
@@ -140,13 +137,13 @@ def _counted_from_one(truth: GroundTruth, tracks: BoxTable) -> tuple[GroundTruth
     return replace(truth, table=one_frame_later(labels)), one_frame_later(tracks), [note]
 
 
-def _length_from_boxes(truth: BoxTable, tracks: BoxTable) -> Length:
+def _length_from_boxes(truth: BoxTable, tracks: BoxTable) -> SequenceLength:
     if not (last := last_with_a_box(truth, tracks)):
         raise InputError(f"neither {truth.path} nor {tracks.path} has a box; give the length with --frames")
-    return Length(last, LAST_LABELLED)
+    return SequenceLength(last, LAST_LABELLED)
 
 
-def _check_within(table: BoxTable, length: Length) -> None:
+def _check_within(table: BoxTable, length: SequenceLength) -> None:
     row = int(np.searchsorted(table.frames, length.frames, side="right"))
     if row < len(table):
         told_by = "the video" if length.origin == "video" else length.origin

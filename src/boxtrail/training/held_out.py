@@ -6,18 +6,18 @@ from typing import Any
 
 from boxtrail.eval.detection.runs import evaluate_detector
 from boxtrail.eval.tracking import combine, score_tracks
-from boxtrail.eval.tracking.classes import choose_truth
+from boxtrail.eval.tracking.classes import choose_truth_classes
 from boxtrail.eval.tracking.runs import describe_run, track_sequence
 from boxtrail.formats.labels import Dataset
 from boxtrail.formats.tables import BoxTable
 from boxtrail.names import ClassNames
 from boxtrail.training.dataset import without_crowds
-from boxtrail.training.videos import Video
+from boxtrail.training.videos import LabelledVideo
 
 
 @dataclass(frozen=True)
-class Trial:
-    videos: list[Video]
+class HeldOutSet:
+    videos: list[LabelledVideo]
     numbers: dict[int, int]  # from the videos' classes to the model's
     names: list[str]  # of the model's classes
 
@@ -30,14 +30,14 @@ class Trial:
         return {"map50": scores.map50, "map50_95": scores.map50_95}
 
     def score_tracker(self, model: Path, tracker: str, min_score: float) -> dict[str, Any]:
-        """`min_score` filters the tracks for the six-case IoU alone."""
+        """Only six-case IoU leaves out the tracks below `min_score`; the identity metrics count them all."""
         all_tracks, confident, summaries = [], [], []
         for video in self.videos:
             assert video.sequence and video.truth
             with track_sequence(video.sequence, model=model, tracker=tracker) as run:
                 tracks = BoxTable.stack((result.frame, result.tracks) for result in run)
             summaries.append(summary := run.summary())
-            truth = choose_truth(video.truth, self.numbers)
+            truth = choose_truth_classes(video.truth, self.numbers)
             all_tracks.append(score_tracks(truth, tracks, summary.frames, by_class=True))
             confident.append(score_tracks(truth, tracks[tracks.scores >= min_score], summary.frames))
         identity, six_case = combine(all_tracks).summary(), combine(confident).summary()
