@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperGroup, TyperOption
 
 from boxtrail.cli import bench, console, count, dataset, demo, doctor, eval, export, study, track, train
 from boxtrail.errors import BoxtrailError
@@ -15,7 +15,23 @@ from boxtrail.errors import BoxtrailError
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
+def _hide_python_types(command: Any, ctx: Any) -> None:
+    """In --help, Typer shows `<bool>` after a flag and `<list[str]>` after an option that may repeat."""
+    for option in command.get_params(ctx):
+        if isinstance(option, TyperOption) and option.metavar is None and (option.is_flag or option.multiple):
+            option.metavar = "" if option.is_flag else "<value>"
+
+
 class _Commands(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_python_types(self, ctx)
+        super().format_help(ctx, formatter)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if command := super().get_command(ctx, cmd_name):
+            _hide_python_types(command, ctx)
+        return command
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
