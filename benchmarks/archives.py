@@ -22,7 +22,7 @@ from pipeline import VIDEOS, WEIGHTS, last_line, rival, rival_setup
 
 import boxtrail
 from boxtrail.host import cache_folder
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.models.loading import resolve_model
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import ray_rig

@@ -15,12 +15,12 @@ from types import SimpleNamespace
 import boxtrail
 from boxtrail import Detector, InputError, Tracker, defaults, vendors
 from boxtrail.host import cache_folder
-from boxtrail.runtime.agreement import Answer, compare
-from boxtrail.runtime.detector import infer, place
+from boxtrail.runtime.checks.exporting import sample_frames
+from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.detector import infer, place
 from boxtrail.runtime.engines import choose_gpu
-from boxtrail.runtime.exporting import sample_frames
-from boxtrail.runtime.models import resolve_model, untrained_model
-from boxtrail.runtime.pictures import ArrayPicture
+from boxtrail.runtime.frames.pictures import ArrayPicture
+from boxtrail.runtime.models.loading import resolve_model, untrained_model
 from boxtrail.runtime.sources import open_source
 
 WARM_UP = 16  # frames: two of Ultralytics' batches

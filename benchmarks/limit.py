@@ -8,7 +8,7 @@ from time import process_time
 import av
 
 import boxtrail
-from boxtrail.runtime.detector import letterboxed
+from boxtrail.runtime.detection.detector import letterboxed
 from boxtrail.runtime.sources import open_source
 
 FRAMES = 200

@@ -18,7 +18,7 @@ from markdown_it import MarkdownIt
 
 import boxtrail
 from boxtrail.cli.app import app
-from boxtrail.runtime import models
+from boxtrail.runtime.models import loading as models
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from boxtrail.boxes import Detections, Tracks
+from boxtrail.counting.counter import Counted, Counter
 from boxtrail.names import ClassNames
-from boxtrail.runtime.pictures import ArrayPicture
-from boxtrail.runtime.result import Result
-from boxtrail.runtime.status import Status
-from boxtrail.trackers.counter import Counted, Counter
+from boxtrail.runtime.frames.pictures import ArrayPicture
+from boxtrail.runtime.pipeline.result import Result
+from boxtrail.runtime.pipeline.status import Status
 
 ANY_PORT = "127.0.0.1:0"
 PATIENCE = 60  # seconds, against hangs

@@ -7,11 +7,11 @@ from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
 
 if TYPE_CHECKING:
     from boxtrail.boxes import Detections, Tracks
+    from boxtrail.counting.counter import Counter
+    from boxtrail.counting.saved import count
     from boxtrail.runtime.archive import track_archive
-    from boxtrail.runtime.counting import count
-    from boxtrail.runtime.detector import Detector
-    from boxtrail.runtime.run import Result, track
-    from boxtrail.trackers.counter import Counter
+    from boxtrail.runtime.detection.detector import Detector
+    from boxtrail.runtime.pipeline.run import Result, track
     from boxtrail.trackers.tracker import Tracker
 
 __all__ = [
@@ -31,14 +31,14 @@ __all__ = [
 
 # Imported on first use, so that `boxtrail --help` does not wait for Numba and OpenCV.
 _HOMES = {
-    "Counter": "trackers.counter",
+    "Counter": "counting.counter",
     "Detections": "boxes",
-    "Detector": "runtime.detector",
-    "Result": "runtime.run",
+    "Detector": "runtime.detection.detector",
+    "Result": "runtime.pipeline.run",
     "Tracker": "trackers.tracker",
     "Tracks": "boxes",
-    "count": "runtime.counting",
-    "track": "runtime.run",
+    "count": "counting.saved",
+    "track": "runtime.pipeline.run",
     "track_archive": "runtime.archive",
 }
 

@@ -8,7 +8,7 @@ from typer.main import get_command
 from boxtrail import InputError
 from boxtrail.cli.app import app
 from boxtrail.eval.tracking import GroundTruth
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.models.loading import resolve_model
 from boxtrail.scenes.clips import write_clip
 
 TRUTH = "2,1,0,0,10,10,1,1,1\n3,1,0,0,10,10,1,1,1\n3,2,50,0,10,10,0,7,1\n"

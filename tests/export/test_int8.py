@@ -8,11 +8,16 @@ from onnx import numpy_helper
 from boxtrail import Detector, InputError
 from boxtrail.export.half import to_fp16
 from boxtrail.export.int8 import measure_ranges, quantise, to_int8
-from boxtrail.runtime.agreement import Answer, compare
-from boxtrail.runtime.exporting import _predict_with_onnx, calibration_frames, check_export, sample_frames
-from boxtrail.runtime.inspection import inspect_model
-from boxtrail.runtime.model_file import Layout
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.checks.exporting import (
+    _predict_with_onnx,
+    calibration_frames,
+    check_export,
+    sample_frames,
+)
+from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.models.inspection import inspect_model
+from boxtrail.runtime.models.loading import resolve_model
+from boxtrail.runtime.models.model_file import Layout
 
 SHAPE = (256, 256)
 

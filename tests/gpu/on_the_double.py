@@ -16,10 +16,10 @@ from planted import SIDE, grey_model, planted_model, raw_output
 from toys import BLUE, RED, scene
 
 from boxtrail import BoxtrailError, Detector, InputError, vendors
-from boxtrail.runtime import plans
-from boxtrail.runtime.diagnosis import _TRIAL_MODEL, _run_trial_model, _sums_its_pixels, _trial_engine
+from boxtrail.runtime.checks.diagnosis import _TRIAL_MODEL, _run_trial_model, _sums_its_pixels, _trial_engine
 from boxtrail.runtime.engines import GPU_ENGINES
 from boxtrail.runtime.engines.batched import lanes_on
+from boxtrail.runtime.models import plans
 
 SCENE = scene((1, 1, RED), (3, 2, BLUE))
 

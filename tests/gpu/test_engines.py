@@ -8,13 +8,13 @@ import pytest
 
 import boxtrail
 from boxtrail import Detector, InputError
-from boxtrail.runtime.agreement import Answer, compare
-from boxtrail.runtime.cuda import find_gpu
-from boxtrail.runtime.detector import infer
+from boxtrail.cuda import find_gpu
+from boxtrail.runtime.checks.exporting import sample_frames
+from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.detector import infer
 from boxtrail.runtime.engines import GPU_ENGINES
-from boxtrail.runtime.exporting import sample_frames
-from boxtrail.runtime.models import resolve_model
-from boxtrail.runtime.pictures import ArrayPicture
+from boxtrail.runtime.frames.pictures import ArrayPicture
+from boxtrail.runtime.models.loading import resolve_model
 
 pytestmark = pytest.mark.gpu
 IMGSZ = 160

@@ -11,10 +11,10 @@ import pytest
 from onnx import numpy_helper
 
 from boxtrail import Detector, InputError
+from boxtrail.cuda import list_gpus
 from boxtrail.export.half import to_fp16
 from boxtrail.export.int8 import to_int8
-from boxtrail.runtime.cuda import list_gpus
-from boxtrail.runtime.models import resolve_model
+from boxtrail.runtime.models.loading import resolve_model
 
 HERE = Path(__file__).parent
 

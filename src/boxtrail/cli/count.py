@@ -74,11 +74,13 @@ def count(
     as_json: options.Json = False,
 ) -> None:
     """Count saved tracks across lines and in zones, with no detector."""
-    from boxtrail.runtime.counting import count_table, describe, read_tracks
+    from boxtrail.counting.regions import CountingRules
+    from boxtrail.counting.saved import count_table, describe, read_tracks
     from boxtrail.runtime.sinks import records
-    from boxtrail.trackers.regions import Plan
 
-    plan = Plan.read(line, zone, ignore, anchor, margin, parse_seconds("--min-duration", min_duration))
+    plan = CountingRules.read(
+        line, zone, ignore, anchor, margin, parse_seconds("--min-duration", min_duration)
+    )
     check_events(events, line, zone)
     if not (plan.regions or objects or out):
         raise InputError("give a --line or a --zone to count; --out paths.png shows where to put one")

@@ -11,7 +11,7 @@ def doctor(as_json: options.Json = False) -> None:
     """Show what is installed, and try each engine."""
     from dataclasses import asdict
 
-    from boxtrail.runtime.diagnosis import diagnose
+    from boxtrail.runtime.checks.diagnosis import diagnose
 
     found = diagnose()
     if as_json:

@@ -36,9 +36,9 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Export weights to ONNX or TensorRT, and check the result against them."""
+    from boxtrail.runtime.checks.exporting import SUFFIXES, export_checked
     from boxtrail.runtime.engines import choose_gpu
-    from boxtrail.runtime.exporting import SUFFIXES, export_checked
-    from boxtrail.runtime.inspection import inspect_model
+    from boxtrail.runtime.models.inspection import inspect_model
 
     # Ultralytics calls a plan "engine".
     file_format = "tensorrt" if file_format.lower() == "engine" else file_format.lower()

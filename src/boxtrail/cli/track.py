@@ -16,7 +16,7 @@ from boxtrail.cli.times import parse_seconds
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError, OutputError
 
 if TYPE_CHECKING:
-    from boxtrail.runtime.run import Run
+    from boxtrail.runtime.pipeline.run import Run
 
 _SOURCE_HELP = (
     "Videos, folders or globs of videos, folders of images, webcam numbers, or RTSP, RTMP and HTTP URLs. "
@@ -91,12 +91,12 @@ def track(
     as_json: options.Json = False,
 ) -> None:
     """Track the objects in videos or from cameras."""
-    from boxtrail.runtime import heap
-    from boxtrail.runtime import run as runtime
     from boxtrail.runtime.archive import Archive, Files, find_sources
     from boxtrail.runtime.archive.finding import FoundSources
     from boxtrail.runtime.archive.records import Record, write_record
+    from boxtrail.runtime.pipeline import run as runtime
     from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs
+    from boxtrail.runtime.sources import heap
     from boxtrail.runtime.sources.address import Address
     from boxtrail.runtime.sources.base import Parts
     from boxtrail.runtime.sources.joined import join_sources
@@ -217,8 +217,8 @@ def _report(run: "Run", written: list[Path], as_json: bool, is_whole: bool) -> N
 
 
 def _describe(run: "Run", is_whole: bool) -> None:
-    from boxtrail.runtime.counting import describe
-    from boxtrail.runtime.summary import TINY_HEIGHT
+    from boxtrail.counting.saved import describe
+    from boxtrail.runtime.pipeline.summary import TINY_HEIGHT
 
     summary, detector = run.summary(), "replayed detections"
     if summary.input_shape:

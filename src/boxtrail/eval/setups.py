@@ -7,8 +7,8 @@ from itertools import product
 from typing import Any
 
 from boxtrail import defaults
-from boxtrail.runtime.letterbox import parse_imgsz
-from boxtrail.runtime.models import load_model
+from boxtrail.runtime.frames.letterbox import parse_imgsz
+from boxtrail.runtime.models.loading import load_model
 
 ProgressBar = Callable[
     [str, int | None], AbstractContextManager[Callable[[], None]]

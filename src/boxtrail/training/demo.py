@@ -9,7 +9,7 @@ from boxtrail.errors import InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.tracking import score_tracks
 from boxtrail.formats.tables import BoxTable
-from boxtrail.runtime.run import track
+from boxtrail.runtime.pipeline.run import track
 from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.scenes import BUNDLED_MODEL
 from boxtrail.scenes.clips import FRAME_RATE, write_clip

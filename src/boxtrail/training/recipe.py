@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
-from boxtrail.runtime.letterbox import MAX_INPUT_SIDE
+from boxtrail.runtime.frames.letterbox import MAX_INPUT_SIDE
 
 SIZES = ("n", "s", "m", "l", "s-deep")
 _STRIDE = 32

@@ -13,8 +13,8 @@ from boxtrail.eval.report.files import write_report
 from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.files import check_outputs
 from boxtrail.names import ClassNames
-from boxtrail.runtime.detector import check_fraction
-from boxtrail.runtime.models import model_path
+from boxtrail.runtime.detection.detector import check_fraction
+from boxtrail.runtime.models.loading import model_path
 from boxtrail.trackers.tracker import Tracker
 from boxtrail.training import dataset, train
 from boxtrail.training.dataset import DATA_FILE, HELD_OUT_SEEDS, DatasetOptions, GeneratedClips

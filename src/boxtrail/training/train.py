@@ -17,9 +17,9 @@ from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.images import read_upright
 from boxtrail.formats.labels import Dataset, LabelledImage, NoDatasetError
 from boxtrail.host import usable_cores
+from boxtrail.runtime.checks.exporting import export_checked
 from boxtrail.runtime.engines import check_choice
-from boxtrail.runtime.exporting import export_checked
-from boxtrail.runtime.models import model_path
+from boxtrail.runtime.models.loading import model_path
 from boxtrail.training.fitting import CHECKPOINT, RESULTS, fit
 from boxtrail.training.recipe import Recipe
 

@@ -16,9 +16,9 @@ import toys
 
 import boxtrail
 from boxtrail import InputError
-from boxtrail.runtime import detector
 from boxtrail.runtime.archive.job import Job
-from boxtrail.runtime.stream import Stream
+from boxtrail.runtime.detection import detector
+from boxtrail.runtime.pipeline.stream import Stream
 
 OUT = "runs/{source}.csv"
 

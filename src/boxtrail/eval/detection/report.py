@@ -13,7 +13,7 @@ from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
 from boxtrail.eval.setups import ProgressBar, SetupGrid, no_progress
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.labels import HELD_OUT
-from boxtrail.runtime.detector import Detector
+from boxtrail.runtime.detection.detector import Detector
 from boxtrail.words import plural
 
 _PRECISION_AND_RECALL = Column("box_precision", "P", 3), Column("box_recall", "R", 3)

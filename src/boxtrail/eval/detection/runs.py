@@ -19,10 +19,10 @@ from boxtrail.eval.report.columns import input_text
 from boxtrail.formats.images import read_upright
 from boxtrail.formats.labels import Dataset, LabelledImage
 from boxtrail.names import ClassChoice, ClassNames, select_classes
-from boxtrail.runtime.detector import Detector
-from boxtrail.runtime.letterbox import Shape, parse_imgsz
-from boxtrail.runtime.models import load_model
-from boxtrail.runtime.pictures import resized
+from boxtrail.runtime.detection.detector import Detector
+from boxtrail.runtime.frames.letterbox import Shape, parse_imgsz
+from boxtrail.runtime.frames.pictures import resized
+from boxtrail.runtime.models.loading import load_model
 from boxtrail.runtime.sources.samples import evenly
 from boxtrail.words import listed
 

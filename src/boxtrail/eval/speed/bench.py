@@ -21,12 +21,12 @@ from boxtrail.eval.tracking.runs import score_engines
 from boxtrail.eval.tracking.scoring import check_scorable, read_truths
 from boxtrail.export.isolation import run_isolated
 from boxtrail.formats.sequences import MotSequence, pair_sequences
-from boxtrail.runtime.detector import Detector
-from boxtrail.runtime.download import OFFICIAL_MODELS
+from boxtrail.runtime.detection.detector import Detector
 from boxtrail.runtime.engines import check_choice
-from boxtrail.runtime.letterbox import Shape, parse_imgsz
-from boxtrail.runtime.models import untrained_model
-from boxtrail.runtime.run import track
+from boxtrail.runtime.frames.letterbox import Shape, parse_imgsz
+from boxtrail.runtime.models.download import OFFICIAL_MODELS
+from boxtrail.runtime.models.loading import untrained_model
+from boxtrail.runtime.pipeline.run import track
 from boxtrail.runtime.sources import open_source
 from boxtrail.scenes.clips import write_clip
 from boxtrail.trackers.tracker import Tracker

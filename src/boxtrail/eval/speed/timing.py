@@ -17,10 +17,10 @@ import numpy as np
 from boxtrail.errors import DamagedSourceError
 from boxtrail.eval.report.columns import input_text
 from boxtrail.eval.speed.hardware import peak_memory_mb
-from boxtrail.runtime.detector import Detector, place
+from boxtrail.runtime.detection.detector import Detector, place
 from boxtrail.runtime.engines import Session
-from boxtrail.runtime.model_file import ModelFile
-from boxtrail.runtime.run import Run, track
+from boxtrail.runtime.models.model_file import ModelFile
+from boxtrail.runtime.pipeline.run import Run, track
 from boxtrail.runtime.sources import Frame, Source, open_source
 from boxtrail.trackers.tracker import Tracker
 

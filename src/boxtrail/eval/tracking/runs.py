@@ -20,10 +20,10 @@ from boxtrail.eval.tracking.scoring import (
 from boxtrail.formats.sequences import MotSequence
 from boxtrail.formats.tables import BoxTable
 from boxtrail.names import ClassChoice, select_classes
-from boxtrail.runtime.detector import Detector
-from boxtrail.runtime.run import Run, track
+from boxtrail.runtime.detection.detector import Detector
+from boxtrail.runtime.pipeline.run import Run, track
+from boxtrail.runtime.pipeline.summary import Summary
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.summary import Summary
 from boxtrail.trackers.tracker import Tracker
 from boxtrail.words import plural
 

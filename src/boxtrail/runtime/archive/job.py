@@ -11,9 +11,10 @@ from typing import Any, Self
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
-from boxtrail.runtime.models import load_model, model_path
-from boxtrail.runtime.plans import is_plan
-from boxtrail.runtime.run import track
+from boxtrail.runtime.models.loading import load_model, model_path
+from boxtrail.runtime.models.plans import is_plan
+from boxtrail.runtime.pipeline.run import track
+from boxtrail.runtime.pipeline.summary import Summary
 from boxtrail.runtime.sinks.outputs import (
     DEFAULT_OUTPUT,
     PLACEHOLDER,
@@ -22,7 +23,6 @@ from boxtrail.runtime.sinks.outputs import (
     as_file_name,
 )
 from boxtrail.runtime.sources.naming import from_home
-from boxtrail.runtime.summary import Summary
 from boxtrail.trackers.settings import load_settings
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from boxtrail.files import atomic_path
-from boxtrail.runtime.result_names import is_partial, is_result, record_folder, record_path
+from boxtrail.runtime.sources.result_names import is_partial, is_result, record_folder, record_path
 
 __all__ = ["Record", "is_partial", "is_result", "read_record", "record_folder", "stamp", "write_record"]
 

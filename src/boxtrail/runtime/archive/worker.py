@@ -10,11 +10,11 @@ from boxtrail.errors import BoxtrailError, DamagedSourceError
 from boxtrail.files import reporting_write_errors
 from boxtrail.runtime.archive.job import Job, Outcome, Video
 from boxtrail.runtime.archive.records import Record, is_partial, is_result, read_record, stamp, write_record
-from boxtrail.runtime.run import Run, track
-from boxtrail.runtime.series import Series
+from boxtrail.runtime.pipeline.run import Run, track
+from boxtrail.runtime.pipeline.series import Series
+from boxtrail.runtime.pipeline.summary import Summary
 from boxtrail.runtime.sinks.outputs import Outputs, numbered
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.summary import Summary
 
 logger = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from boxtrail.cuda import Gpu, find_gpu
 from boxtrail.errors import InputError
-from boxtrail.runtime.cuda import Gpu, find_gpu
 from boxtrail.runtime.engines.base import Engine, Session
-from boxtrail.runtime.model_file import ModelFile
-from boxtrail.runtime.plans import is_plan
+from boxtrail.runtime.models.model_file import ModelFile
+from boxtrail.runtime.models.plans import is_plan
 
 __all__ = [
     "ENGINES",

@@ -8,11 +8,11 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from boxtrail.cuda import Gpu
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.host import usable_cores
-from boxtrail.runtime.cuda import Gpu
-from boxtrail.runtime.letterbox import Shape
-from boxtrail.runtime.model_file import ModelFile
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.models.model_file import ModelFile
 
 _MOST_WORKERS = 8  # beyond this, more threads for each serve as well and hold less memory
 

@@ -10,15 +10,15 @@ from functools import cached_property, partial
 import numpy as np
 import onnx
 
+from boxtrail.cuda import Gpu
 from boxtrail.errors import BoxtrailError
 from boxtrail.export import gpu_graph
 from boxtrail.export.half import to_fp16
-from boxtrail.runtime.cuda import Gpu
-from boxtrail.runtime.decoding import spread_best
+from boxtrail.runtime.detection.decoding import spread_best
 from boxtrail.runtime.engines.base import Engine, Interest, Session
 from boxtrail.runtime.engines.batching import Lane, share_lanes
-from boxtrail.runtime.letterbox import Shape
-from boxtrail.runtime.model_file import Layout, ModelFile
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.models.model_file import Layout, ModelFile
 
 _MOST_LANES = 4  # for a model of one frame at a time; larger batches get two
 # Setting up may wait for the whole GPU, which spoils a CUDA graph that another thread is capturing.

@@ -7,7 +7,7 @@ import numpy as np
 from boxtrail import vendors
 from boxtrail.export.planes import fill_planes
 from boxtrail.runtime.engines.base import Engine, Interest, Session
-from boxtrail.runtime.letterbox import Shape
+from boxtrail.runtime.frames.letterbox import Shape
 
 _FATAL_ONLY = 4  # other errors reach us as exceptions
 

@@ -11,7 +11,7 @@ from boxtrail.errors import BoxtrailError
 from boxtrail.runtime.engines.base import Engine, Interest, Session
 from boxtrail.runtime.engines.head_cut import Level, cut_head
 from boxtrail.runtime.engines.sparse_head import decode_level, logit_floor
-from boxtrail.runtime.letterbox import Shape
+from boxtrail.runtime.frames.letterbox import Shape
 
 _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 # A session with its own copy of the model runs on the caller's thread, which saves two hand-overs a frame.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from boxtrail import vendors
+from boxtrail.cuda import Gpu, Stream
 from boxtrail.errors import InputError
 from boxtrail.export import gpu_graph
-from boxtrail.runtime.cuda import Gpu, Stream
 from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
 from boxtrail.runtime.engines.batching import Lane
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from boxtrail import vendors
+from boxtrail.cuda import Gpu, Stream
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.export import gpu_graph
 from boxtrail.export.plan import reason, tensorrt
 from boxtrail.export.planes import fill_planes
-from boxtrail.runtime.cuda import Gpu, Stream
 from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
 from boxtrail.runtime.engines.batching import Lane
-from boxtrail.runtime.letterbox import Shape
-from boxtrail.runtime.model_file import ModelFile
-from boxtrail.runtime.plans import Plan, cached_plan, new_context
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.models.model_file import ModelFile
+from boxtrail.runtime.models.plans import Plan, cached_plan, new_context
 
 logger = logging.getLogger(__name__)
 

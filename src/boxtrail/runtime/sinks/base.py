@@ -4,8 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from boxtrail.runtime.pictures import ArrayPicture
-from boxtrail.runtime.result import Update
+from boxtrail.runtime.frames.pictures import ArrayPicture
+from boxtrail.runtime.pipeline.result import Update
 
 # Stands in for the picture of a result that has to wait, since pictures are too large to pile up.
 NO_PICTURE = ArrayPicture(np.zeros((1, 1, 3), np.uint8))

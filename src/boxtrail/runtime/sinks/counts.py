@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from boxtrail.runtime.pictures import Picture
-from boxtrail.runtime.result import Result, Update
+from boxtrail.counting.crossings import LOST_AFTER
+from boxtrail.runtime.frames.pictures import Picture
+from boxtrail.runtime.pipeline.result import Result, Update
 from boxtrail.runtime.sinks import records
 from boxtrail.runtime.sinks.base import NO_PICTURE, Sink
 from boxtrail.runtime.sinks.text import LineFile
-from boxtrail.trackers.crossings import LOST_AFTER
 
 
 class RecordSink:

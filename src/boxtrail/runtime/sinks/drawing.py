@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from boxtrail.counting.counter import Counts
+from boxtrail.counting.regions import CountingRules
 from boxtrail.runtime.sinks.lettering import INK, text_size, write_text
-from boxtrail.trackers.counter import Counts
-from boxtrail.trackers.regions import Plan
 
 if TYPE_CHECKING:
-    from boxtrail.runtime.result import Result
+    from boxtrail.runtime.pipeline.result import Result
 
 TRAIL_SECONDS = 1.5
 _GOLDEN_RATIO = 0.618033988749895  # steps of it keep neighbouring ids far apart in hue
@@ -49,7 +49,7 @@ class Painter:
         self._forget(result.time - TRAIL_SECONDS)
         tracks, thickness = result.tracks, thickness_for(image)
         counted = result.counted
-        plan = counted.counter.plan if counted else Plan()
+        plan = counted.counter.plan if counted else CountingRules()
         scale = np.divide(image.shape[1::-1], result.shape[::-1])
         boxes = whole_pixels(tracks.xyxy.reshape(-1, 2) * scale).reshape(-1, 4).tolist()
         labels = []
@@ -79,7 +79,9 @@ class Painter:
                 del self._trails[id_]
 
 
-def draw_regions(image: np.ndarray, plan: Plan, counts: Counts, scale: np.ndarray | float = 1.0) -> None:
+def draw_regions(
+    image: np.ndarray, plan: CountingRules, counts: Counts, scale: np.ndarray | float = 1.0
+) -> None:
     """Each is named where it lies. The totals are listed in a corner, where none can cover another."""
     thickness, size = thickness_for(image), text_scale_for(image)
     for region in (*plan.ignored, *plan.regions):

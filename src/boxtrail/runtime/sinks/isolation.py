@@ -8,7 +8,7 @@ from dataclasses import replace
 from queue import Queue
 
 from boxtrail.errors import BoxtrailError
-from boxtrail.runtime.result import Notice, Result, Update
+from boxtrail.runtime.pipeline.result import Notice, Result, Update
 from boxtrail.runtime.sinks.base import NO_PICTURE, Sink
 from boxtrail.runtime.sinks.output_file import OutputFile
 

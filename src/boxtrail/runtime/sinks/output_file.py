@@ -15,7 +15,7 @@ from typing import BinaryIO, Literal
 
 from boxtrail.errors import BoxtrailError
 from boxtrail.files import check_outputs
-from boxtrail.runtime.result import Notice, Result, Update
+from boxtrail.runtime.pipeline.result import Notice, Result, Update
 from boxtrail.runtime.sinks import naming, records
 from boxtrail.runtime.sinks.base import Sink
 from boxtrail.runtime.sinks.counts import RecordSink

@@ -10,8 +10,8 @@ from time import perf_counter
 from boxtrail.errors import DamagedSourceError, InputError, OutputError
 from boxtrail.files import check_outputs
 from boxtrail.formats.writers import TEXT_FORMATS
-from boxtrail.runtime.result import Result
-from boxtrail.runtime.run import Run
+from boxtrail.runtime.pipeline.result import Result
+from boxtrail.runtime.pipeline.run import Run
 from boxtrail.runtime.sinks.base import Sink
 from boxtrail.runtime.sinks.counts import LastingTracks
 from boxtrail.runtime.sinks.isolation import GuardedOutput, OutputThread

@@ -7,9 +7,10 @@ from time import monotonic
 import cv2
 import numpy as np
 
+from boxtrail.counting.counter import Counted, Counter
 from boxtrail.files import atomic_path
 from boxtrail.formats.tables import BoxTable
-from boxtrail.runtime.result import Result, Update
+from boxtrail.runtime.pipeline.result import Result, Update
 from boxtrail.runtime.sinks.drawing import (
     colour_of,
     draw_regions,
@@ -18,7 +19,6 @@ from boxtrail.runtime.sinks.drawing import (
     whole_pixels,
 )
 from boxtrail.runtime.sinks.lettering import INK, text_size, write_text
-from boxtrail.trackers.counter import Counted, Counter
 
 _SAVING_PERIOD = 60.0  # seconds
 _SMALLEST_SIDE, _LARGEST_SIDE = 64, 8192  # of a picture that has no frame behind it

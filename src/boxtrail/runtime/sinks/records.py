@@ -7,9 +7,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from boxtrail.counting.counter import Counter, Event, TrackedObject
 from boxtrail.files import atomic_path
 from boxtrail.formats.writers import csv_cell
-from boxtrail.trackers.counter import Counter, Event, TrackedObject
 
 RECORD_SUFFIXES = (".csv", ".jsonl")
 EVENT_FIELDS = ("frame", "time", "id", "class", "name", "direction", "dwell")

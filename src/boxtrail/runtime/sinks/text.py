@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from typing import BinaryIO
 
 from boxtrail.formats.writers import TEXT_FORMATS, csv_with_end
-from boxtrail.runtime.result import Result, Update
+from boxtrail.runtime.pipeline.result import Result, Update
 
 
 class LineFile:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from boxtrail.host import usable_cores
-from boxtrail.runtime.result import Result, Update
+from boxtrail.runtime.pipeline.result import Result, Update
 from boxtrail.runtime.sinks.base import NO_PICTURE
 from boxtrail.runtime.sinks.drawing import Painter
 from boxtrail.runtime.sources import Source

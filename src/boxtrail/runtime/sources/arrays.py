@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 import numpy as np
 
 from boxtrail.errors import InputError
-from boxtrail.runtime.pictures import ArrayPicture, as_bgr
+from boxtrail.runtime.frames.pictures import ArrayPicture, as_bgr
 from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source
 
 

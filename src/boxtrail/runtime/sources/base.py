@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from boxtrail.runtime.letterbox import Shape
-from boxtrail.runtime.pictures import Picture
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.frames.pictures import Picture
 
 TIME_SLACK = 1e-6  # so that rounding does not move a frame across a bound
 SAMPLE_COUNT = 16

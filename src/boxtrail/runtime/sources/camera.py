@@ -8,7 +8,7 @@ from contextlib import closing
 from time import perf_counter
 
 from boxtrail.errors import InputError
-from boxtrail.runtime import heap
+from boxtrail.runtime.sources import heap
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.base import Frame, Source, wall_clock
 from boxtrail.runtime.sources.connection import Connection, History, Received

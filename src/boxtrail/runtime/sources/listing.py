@@ -12,8 +12,8 @@ from typing import Any
 from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES, walk_files
 from boxtrail.formats.sequences import VIDEO_SUFFIXES
-from boxtrail.runtime.result_names import is_partial, is_result
 from boxtrail.runtime.sources.naming import Located, from_home, locate, split_name
+from boxtrail.runtime.sources.result_names import is_partial, is_result
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import av
 
 from boxtrail.errors import InputError
 from boxtrail.limits import MAX_FRAME_PIXELS
-from boxtrail.runtime.pictures import ArrayPicture, Picture
+from boxtrail.runtime.frames.pictures import ArrayPicture, Picture
 from boxtrail.runtime.sources import Source, SourceLike, open_source
 from boxtrail.runtime.sources.base import SAMPLE_COUNT, Parts, evenly
 from boxtrail.runtime.sources.images import ImageSource

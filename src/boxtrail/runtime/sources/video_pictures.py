@@ -8,9 +8,9 @@ import av
 import numpy as np
 
 from boxtrail.jit import inlined, kernel
-from boxtrail.runtime.crop import WHOLE, Part, cut
-from boxtrail.runtime.letterbox import Shape
-from boxtrail.runtime.pictures import ArrayPicture, resized
+from boxtrail.runtime.frames.crop import WHOLE, Part, cut
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.frames.pictures import ArrayPicture, resized
 
 _PLANAR_BITS = {
     **{f"yuv{full}{layout}p": 8 for full in ("", "j") for layout in ("420", "422", "444")},

@@ -11,10 +11,10 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
+from boxtrail.counting.counter import Counts
 from boxtrail.formats.writers import TEXT_FORMATS
-from boxtrail.runtime.result import Result, Update
-from boxtrail.runtime.status import Status
-from boxtrail.trackers.counter import Counts
+from boxtrail.runtime.pipeline.result import Result, Update
+from boxtrail.runtime.pipeline.status import Status
 
 LOOK_EVERY = 0.01  # seconds, while a viewer waits for a frame
 RECORDS_KEPT = 2048

@@ -9,8 +9,8 @@ from typing import Self
 import uvicorn
 
 from boxtrail.errors import InputError
+from boxtrail.runtime.pipeline.status import Status
 from boxtrail.runtime.sinks.base import Sink
-from boxtrail.runtime.status import Status
 from boxtrail.runtime.web.address import DEFAULT_ADDRESS, Address
 from boxtrail.runtime.web.feeds import Feed, Journal
 from boxtrail.runtime.web.guard import RESPONSE_HEADERS, Guard

@@ -17,8 +17,8 @@ import cv2
 import numpy as np
 from starlette.responses import Response
 
-from boxtrail.runtime.letterbox import Shape
-from boxtrail.runtime.result import Result
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.pipeline.result import Result
 from boxtrail.runtime.sinks.drawing import Painter
 from boxtrail.runtime.web.feeds import LOOK_EVERY, Feed
 

@@ -1,0 +1,1 @@
+"""Tracks in; crossings, visits and totals out."""

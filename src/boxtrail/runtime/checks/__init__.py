@@ -1,0 +1,1 @@
+"""Commands that try a model or a machine out: a checked export, and `doctor`."""

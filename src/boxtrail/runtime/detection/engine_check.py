@@ -1,0 +1,112 @@
+"""Each model, engine and precision is checked once against OpenVINO in FP32, on the user's first frame."""
+
+import hashlib
+import logging
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from boxtrail import defaults, vendors
+from boxtrail.boxes import Detections
+from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.files import atomic_path, file_version
+from boxtrail.host import cache_folder, processor_name, usable_cores
+from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.decoding import find_candidates
+from boxtrail.runtime.detection.nms import suppress as suppress_overlaps
+from boxtrail.runtime.engines import Engine, Session, open_engine
+
+logger = logging.getLogger(__name__)
+
+_REFERENCE, _EXACT = "openvino", "fp32"
+
+
+def checked_engine(engines: Sequence[Engine], pixels: np.ndarray) -> Engine:
+    """The first that works and does not disagree with the reference on `pixels`, a letterboxed RGB frame."""
+    last = engines[-1]
+    for engine, following in pairwise(engines):
+        try:
+            if engine.gpu:  # a verdict may outlive the driver or a library, so see that it still starts
+                engine.open(pixels.shape[:2], 1, 1)
+            # OpenVINO miscomputes some quantised graphs on some CPUs, so `auto` takes INT8 only on proof.
+            fault = _fault(engine, pixels, needs_proof=engine.precision == "int8" != last.precision)
+        except BoxtrailError as error:
+            fault = f"{engine} does not work: {error}"
+        if not fault:
+            return engine
+        logger.warning("%s; using %s", fault, following)
+    if fault := _fault(last, pixels, needs_proof=False):
+        remedy = "pass --device cpu" if last.gpu else f"pass --engine {_REFERENCE} --precision {_EXACT}"
+        raise BoxtrailError(f"{fault}; {remedy}")
+    return last
+
+
+def _fault(engine: Engine, pixels: np.ndarray, *, needs_proof: bool) -> str | None:
+    # Nothing else can run a plan, so it is checked when it is exported.
+    if (engine.name, engine.precision) == (_REFERENCE, _EXACT) or engine.model.plan:
+        return None
+    record = _record_path(engine)
+    # A frame with nothing in it proves nothing, so it is remembered only to save trying it again.
+    unverified = f"is unverified on frame {zlib.crc32(pixels.tobytes()):08x}"
+    verdict = ""
+    with suppress(OSError, UnicodeError):
+        verdict = record.read_text()
+    if verdict not in ("agrees", unverified) and not verdict.startswith("disagrees"):
+        verdict = _check(engine, pixels) or unverified
+        with suppress(BoxtrailError), atomic_path(record) as temporary:  # a read-only cache costs only time
+            temporary.write_text(verdict)
+    if verdict == "agrees" or (verdict == unverified and not needs_proof):
+        return None
+    return f"{engine} {verdict}, as recorded in {record}"
+
+
+def _record_path(engine: Engine) -> Path:
+    versions = [vendors.version(name) for name in sorted({engine.name, _REFERENCE})]
+    facts = (file_version(engine.model.path), versions, str(engine.gpu or processor_name()))
+    key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+    return cache_folder() / "checks" / f"{key}-{engine.name}-{engine.precision}.txt"
+
+
+def _check(engine: Engine, pixels: np.ndarray) -> str | None:
+    """The verdict, or None if there can be none."""
+    actual = answers(engine, [pixels])
+    try:
+        expected = answers(open_engine(engine.model, _REFERENCE, _EXACT), [pixels])
+    except InputError as error:  # which may be why the user chose another engine
+        logger.info("%s is unverified: %s", engine, error)
+        return None
+    agreement = compare(expected, actual, engine.model.layout, engine.precision)
+    if agreement.verdict == "unverified":
+        _say_unverified(str(engine), engine.model.label)
+        return None
+    if agreement.verdict == "disagrees":
+        return f"disagrees with {_REFERENCE} in {_EXACT} for this model ({agreement})"
+    logger.info("%s agrees with %s in %s for this model; this is checked once", engine, _REFERENCE, _EXACT)
+    return "agrees"
+
+
+@cache  # once is enough for a study of many clips
+def _say_unverified(engine: str, model: str) -> None:
+    logger.info("%s is unverified for %s: the first frame has nothing to detect", engine, model)
+
+
+def answers(engine: Engine, frames: Sequence[np.ndarray]) -> list[Answer]:
+    """With every class and the default thresholds, so that the verdict holds for any options."""
+    (session,) = engine.open(frames[0].shape[:2], 1, usable_cores())
+    return [_answer(engine, session, pixels) for pixels in frames]
+
+
+def _answer(engine: Engine, session: Session, pixels: np.ndarray) -> Answer:
+    session.pixels[:] = pixels
+    raw = session.infer().copy()
+    classes = np.arange(len(engine.model.names), dtype=np.int64)
+    xyxy, scores, labels = find_candidates(raw, engine.model.layout, classes, classes, defaults.CONF, True)
+    kept = suppress_overlaps(
+        xyxy, scores, labels, defaults.NMS_IOU, False, False, defaults.CONF, defaults.MAX_DETECTIONS
+    )
+    return Answer(raw, Detections(xyxy, scores, labels)[kept])

@@ -1,0 +1,139 @@
+"""Detections from a file, in place of a model's."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from boxtrail import defaults
+from boxtrail.boxes import Detections
+from boxtrail.errors import InputError
+from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
+from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
+from boxtrail.runtime.detection.detector import check_fraction, letterboxed
+from boxtrail.runtime.detection.finders import Finder, Finders, Found, Worker, view_of, warm_up
+from boxtrail.runtime.detection.left_out import RecordedLeftOut
+from boxtrail.runtime.engines.base import cpu_concurrency
+from boxtrail.runtime.frames.crop import Crop
+from boxtrail.runtime.frames.letterbox import fit, parse_imgsz
+from boxtrail.runtime.models.loading import load_model
+from boxtrail.runtime.sources import Frame, Source
+
+logger = logging.getLogger(__name__)
+
+
+class ReplayFinders(Finders):
+    def __init__(
+        self,
+        path: Path,
+        model: str | Path | None,
+        imgsz: int | str | None,
+        classes: ClassChoice,
+        conf: float,
+        crop: Crop | None,
+    ) -> None:
+        check_fraction("--conf", conf)
+        self._crop = crop
+        model_file = load_model(model) if model else None
+        # The camera's motion is estimated at the size that the detector saw.
+        self._size = (model_file and model_file.shape) or parse_imgsz(imgsz or defaults.IMGSZ)
+        self.count = cpu_concurrency()
+        table = read_boxes(path)
+        if len(table) and table.frames[0] == 0:
+            raise InputError(f"{table.place(0)}: the frame is 0, but frames count from 1")
+        self.skipped, self.detect_every = table.skipped, _detect_every(table)
+        model_names = model_file.names if model_file else ClassNames()
+        selection = _select(table, model_names, classes)
+        self._names, self._path = selection.names, path
+        self._left_out = RecordedLeftOut(table, selection, table.names or model_names)
+        self._last_recorded, self._last_asked = table.last_frame, 0
+        table.classes = np.maximum(table.classes, 0)
+        table = table[(table.scores >= conf) & np.isin(table.classes, list(selection.labels))]
+        table.check_crowding()
+        present, rows = np.unique(table.classes, return_inverse=True)
+        labels = np.array([selection.labels[number] for number in present], np.int64)[rows]
+        self._frames = table.frames
+        self._detections = Detections(table.xyxy.astype(np.float32), table.scores.astype(np.float32), labels)
+
+    def open(self, source: Source, with_view: bool) -> tuple[Finder, list[Worker]]:
+        letterbox = fit(source.shape, source.pixel_aspect, self._size, 1, self._crop)
+        finder = Finder(self._names, letterbox, source.pixel_aspect == 1, self._left_out)
+        worker = partial(self._look_up, finder, with_view)
+        warm_up([worker], source)
+        return finder, [worker] * self.count
+
+    def note_end(self) -> None:
+        if self._last_recorded > self._last_asked + self.count:  # the workers note frames in any order
+            logger.warning(
+                "%s goes on to frame %d, past the video's end; is it another video's?",
+                self._path,
+                self._last_recorded,
+            )
+
+    def _look_up(self, finder: Finder, with_view: bool, frame: Frame) -> Found:
+        started = perf_counter()
+        self._last_asked = max(self._last_asked, frame.number)
+        detections = self._detections[slice(*self._frames.searchsorted((frame.number, frame.number + 1)))]
+        view = None
+        if with_view:
+            letterbox = finder.letterbox_of(frame.picture)
+            view = view_of(letterboxed(frame.picture, letterbox), letterbox, detections)
+        return Found(frame, detections, view, {"boxes": perf_counter() - started})
+
+
+def _detect_every(table: BoxTable) -> int:
+    """The recorded run's option: the shortest step from one detected frame to the next."""
+    skipped = np.array(list(table.skipped), np.int64)
+    detected = np.setdiff1d(np.concatenate([table.frames, skipped - 1, skipped + 1]), skipped)
+    detected = detected[detected < max(table.skipped, default=0)]
+    if not (len(detected) and np.isin(detected + 1, skipped).all()) or table.last_frame > skipped.max() + 1:
+        return 1
+    return int(np.diff(detected).min() if len(detected) > 1 else 1 + len(skipped))
+
+
+def _select(table: BoxTable, model_names: ClassNames, classes: ClassChoice) -> Selection:
+    if not len(table):
+        return Selection({}, ClassNames())
+    given = [classes] if isinstance(classes, str | int) else list(classes or [])
+    if (table.classes == NO_CLASS).all():
+        # Such a file holds one kind of object, so one name can only be what to call it.
+        if len(given) > 1 or any("," in str(term) for term in given):
+            raise InputError(f"{table.path} has no classes to choose among; give --classes one name at most")
+        return Selection({0: 0}, ClassNames({0: str(given[0]) if given else "0"}))
+    known = {number: str(number) for number in np.unique(table.classes.clip(0)).tolist()}
+    if table.names:
+        known |= table.names
+        return select_classes(None, known) if classes is None else _among(known, given, table)
+    try:
+        return select_classes(classes, known | model_names)
+    except InputError as error:
+        if model_names:
+            raise
+        raise InputError(
+            f"{error}; {table.path} has no class names, so pass the --model that made it"
+        ) from None
+
+
+def _among(names: dict[int, str], given: list[str | int], table: BoxTable) -> Selection:
+    """A recording names only the classes that were seen, and its merges are already made."""
+
+    def is_recorded(term: str) -> bool:
+        try:
+            return bool(select_classes([term], names))
+        except InputError:
+            return False
+
+    chosen = []
+    for item in map(str, given):
+        for term in [item] if item in names.values() else filter(None, map(str.strip, item.split(","))):
+            label, is_merge, members = term.partition("=")
+            if is_merge and term not in names.values():
+                present = list(filter(is_recorded, dict.fromkeys([*members.split("+"), label])))
+                term = f"{label}={'+'.join(present)}" if present else label
+            if is_recorded(term):
+                chosen.append(term)
+            else:
+                logger.warning("%s has no boxes of the class %r", table.path, term)
+    return select_classes(chosen, names) if chosen else Selection({}, ClassNames())

@@ -1,0 +1,1 @@
+"""Finding, caching and inspecting model files and TensorRT plans."""

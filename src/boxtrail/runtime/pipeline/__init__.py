@@ -1,0 +1,1 @@
+"""The threads of a run, the order of its frames, and its results."""

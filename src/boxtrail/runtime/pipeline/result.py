@@ -1,0 +1,59 @@
+"""What a run hands over: each frame's result, and notices about a source between its frames."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from boxtrail.boxes import Detections, Tracks
+from boxtrail.counting.counter import Counted, Counts, Event
+from boxtrail.names import ClassNames
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.frames.pictures import Picture
+
+
+@dataclass(eq=False)
+class Result:
+    frame: int  # from 1
+    time: float  # seconds since the source's first frame
+    tracks: Tracks
+    detections: Detections
+    names: ClassNames = field(repr=False)
+    latency: float  # seconds from the decoded frame to its tracks, with the wait behind earlier frames
+    shape: Shape  # of the frame that the boxes refer to
+    picture: Picture = field(repr=False)
+    source: str = ""  # its name
+    clock: float | None = None  # wall-clock seconds since the epoch, for live sources
+    counted: Counted | None = field(default=None, repr=False)
+    skipped: bool = False  # the detector did not look at this frame
+    dropped: int = 0  # frames just before this one, which a live source had no time for
+
+    @property
+    def counts(self) -> Counts:
+        """The totals of each line and zone so far."""
+        return self.counted.counts if self.counted else {}
+
+    @property
+    def events(self) -> list[Event]:
+        return self.counted.events if self.counted else []
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        """The upright BGR frame, made on first use. It is the caller's to keep or draw on."""
+        return self.picture.bgr(self.shape)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A camera is down, or a source has ended. Time passing may have settled visits and crossings."""
+
+    source: str
+    time: float
+    clock: float | None
+    counted: Counted | None  # None if the source never gave a frame
+    has_ended: bool = False
+    is_down: bool = False  # if it is neither, the run was cut short
+    is_damaged: bool = False
+
+
+Update = Result | Notice

@@ -1,0 +1,109 @@
+"""What a run did, kept in constant memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from boxtrail.counting import counter as crossings
+from boxtrail.runtime.detection.finders import Finder
+from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.pipeline.result import Result
+
+TINY_HEIGHT = 12  # input pixels; the finest grid of a YOLO head is 8
+_IDS_REMEMBERED = 20_000
+_SIZE_SAMPLING = 8  # frames
+
+
+@dataclass(frozen=True)
+class Summary:
+    frames: int
+    dropped: int
+    reconnects: int
+    tracks: int
+    seconds: float
+    fps: float
+    engine: str | None  # None when detections are replayed, like the next three
+    device: str | None
+    precision: str | None
+    input_shape: Shape | None  # of several, the largest
+    tracks_by_class: dict[str, int]
+    stage_ms: dict[str, float]  # mean per frame; the stages overlap
+    tiny_share: float  # of the tracked boxes, those under TINY_HEIGHT in the detector's input
+    counts: dict[str, Any]  # empty for several sources together, like the next
+    counts_by_class: dict[str, Any]
+
+
+class Tally:
+    """One source's."""
+
+    def __init__(self) -> None:
+        self.finder: Finder | None = None  # until the source has a first frame
+        self.frames = self.dropped = 0
+        self.started = self.ended = 0.0
+        self.stage_seconds: defaultdict[str, float] = defaultdict(float)
+        self.sampled_boxes = self.tiny_boxes = 0
+        # A track counts under its last class. Ids unseen for a whole generation are folded into a count.
+        self._recent: dict[int, int] = {}
+        self._older: dict[int, int] = {}
+        self._retired: Counter[int] = Counter()
+
+    def start_clock(self) -> None:
+        self.started = perf_counter()
+
+    def add_time(self, stage: str, seconds: float) -> None:
+        self.stage_seconds[stage] += seconds
+        self.ended = perf_counter()
+
+    def add(self, result: Result) -> None:
+        tracks = result.tracks
+        self.frames += 1
+        self._recent.update(zip(tracks.ids.tolist(), tracks.classes.tolist(), strict=True))
+        if len(self._recent) > _IDS_REMEMBERED:
+            self._retired.update(label for id_, label in self._older.items() if id_ not in self._recent)
+            self._older, self._recent = self._recent, {}
+        if self.frames % _SIZE_SAMPLING == 1:
+            assert self.finder
+            heights = tracks.xyxy[:, 3] - tracks.xyxy[:, 1]
+            self.sampled_boxes += len(heights)
+            self.tiny_boxes += int((heights < TINY_HEIGHT * self.finder.letterbox.scale[1]).sum())
+
+    def tracks_by_label(self) -> Counter[int]:
+        return self._retired + Counter((self._older | self._recent).values())
+
+
+def summarise(tallies: Sequence[Tally], reconnects: int, counter: crossings.Counter | None) -> Summary:
+    finders = [tally.finder for tally in tallies if tally.finder]
+    largest = max(finders, key=lambda finder: _area(finder.letterbox.input_shape), default=None)
+    by_class: Counter[str] = Counter()
+    stage_seconds: defaultdict[str, float] = defaultdict(float)
+    for tally in tallies:
+        for label, count in tally.tracks_by_label().items():
+            by_class[finders[0].names[label]] += count
+        for stage, seconds in tally.stage_seconds.items():
+            stage_seconds[stage] += seconds
+    frames = sum(tally.frames for tally in tallies)
+    seconds = max(tally.ended for tally in tallies) - tallies[0].started if frames else 0.0
+    sampled_boxes = sum(tally.sampled_boxes for tally in tallies)
+    return Summary(
+        frames=frames,
+        dropped=sum(tally.dropped for tally in tallies),
+        reconnects=reconnects,
+        tracks=by_class.total(),
+        seconds=seconds,
+        fps=frames / seconds if frames else 0.0,
+        engine=largest.engine if largest else None,
+        device=largest.device if largest else None,
+        precision=largest.precision if largest else None,
+        input_shape=largest.letterbox.input_shape if largest and largest.engine else None,
+        tracks_by_class=dict(by_class.most_common()),
+        stage_ms={stage: 1e3 * total / max(frames, 1) for stage, total in stage_seconds.items()},
+        tiny_share=sum(tally.tiny_boxes for tally in tallies) / max(sampled_boxes, 1),
+        counts=counter.counts if counter else {},
+        counts_by_class=counter.counts_by_class if counter else {},
+    )
+
+
+def _area(shape: Shape) -> int:
+    return shape[0] * shape[1]
