@@ -76,3 +76,9 @@ def load(module: str, purpose: str) -> Any:
     require(module.partition(".")[0], purpose)
     switch_off_reporting()
     return import_module(module)
+
+
+def error_line(error: BaseException) -> str:
+    """The line of a library's message that names the cause. OpenVINO's begin with a trace of its sources."""
+    lines = str(error).strip().split("\n")
+    return lines[-1 if lines[0].startswith(("Exception from ", "Check '")) else 0] or type(error).__name__

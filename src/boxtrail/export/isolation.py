@@ -128,8 +128,7 @@ def _serve(scratch: Path) -> None:
         send(error)
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
-        cause = str(error).strip().partition("\n")[0]
-        send(BoxtrailError(f"{purpose} failed: {type(error).__name__}: {cause}"))
+        send(BoxtrailError(f"{purpose} failed: {type(error).__name__}: {vendors.error_line(error)}"))
 
 
 def _exit_with_parent(lifeline: int, scratch: Path) -> None:

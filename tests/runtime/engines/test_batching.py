@@ -14,9 +14,8 @@ from toys import BLUE, RED, SIDE, scene
 
 import boxtrail
 from boxtrail import BoxtrailError
-from boxtrail.runtime.detection.decoding import spread_best
 from boxtrail.runtime.engines import ENGINES
-from boxtrail.runtime.engines.batched import BatchedEngine
+from boxtrail.runtime.engines.batched import BatchedEngine, spread_best
 from boxtrail.runtime.engines.batching import share_lanes
 from boxtrail.runtime.engines.onnx_runtime_cuda import BoundLane
 

@@ -1,6 +1,5 @@
 """A float model in INT8 on the CPU: calibrated on the user's frames, checked against FP32, and cached."""
 
-import hashlib
 import logging
 import os
 import zlib
@@ -15,14 +14,16 @@ from llvmlite.binding import get_host_cpu_features
 
 from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.files import atomic_path, file_version
-from boxtrail.host import cache_folder, processor_name
+from boxtrail.files import file_version
+from boxtrail.host import processor_name
 from boxtrail.runtime.detection.agreement import FOUND, Answer, compare
 from boxtrail.runtime.detection.decoding import as_raw
 from boxtrail.runtime.detection.engine_check import answers
 from boxtrail.runtime.engines.open_vino import OpenVinoEngine
 from boxtrail.runtime.frames.letterbox import PADDING, Shape
+from boxtrail.runtime.models import cache
 from boxtrail.runtime.models.model_file import Layout, ModelFile
+from boxtrail.words import plural
 
 logger = logging.getLogger(__name__)
 
@@ -49,16 +50,13 @@ def calibrated_engine(
     """`frames` are letterboxed RGB. With an `identity` that settles them, they are read only if need be."""
     if identity is None:
         frames = list(frames)
-        identity = [(pixels.shape, hashlib.sha256(pixels.tobytes()).hexdigest()) for pixels in frames]
+        identity = [(pixels.shape, cache.digest(pixels.tobytes())) for pixels in frames]
     machine = vendors.version("openvino"), processor_name(), _sums_overflow()
-    facts = (_RECIPE, file_version(model.path), identity, machine)
-    path = cache_folder() / "int8" / hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+    path = cache.entry("int8", (_RECIPE, file_version(model.path), identity, machine))
     if graph := _load(path):
         return Int8Engine(model, graph)
     frames = list(frames)
-    logger.info(
-        "calibrating %s in int8 on %d frame%s of %s", model.label, len(frames), "s" * (len(frames) > 1), name
-    )
+    logger.info("calibrating %s in int8 on %s of %s", model.label, plural(len(frames), "frame"), name)
     count, patterns = len(frames), list(_patterns(frames[0].shape[:2]))
     expected = answers(OpenVinoEngine(model, "fp32"), frames + patterns)
     has_objects = any((answer.detections.scores > FOUND).any() for answer in expected[:count])
@@ -88,8 +86,7 @@ def _quantised(model: ModelFile, frames: Sequence[np.ndarray]) -> bytes:
     try:
         return to_cpu_int8(model.path, frames, with_first_layer=not _sums_overflow())
     except Exception as error:  # onnx's and OpenVINO's errors share no other base
-        lines = str(error).strip().split("\n")
-        reason = lines[-1 if isinstance(error, RuntimeError) else 0]  # OpenVINO's begin with a trace
+        reason = vendors.error_line(error)
         raise InputError(f"cannot run {model.label} in int8: {reason}; pass --precision auto") from error
 
 
@@ -131,10 +128,7 @@ def _log_score_shift(expected: Sequence[Answer], actual: Sequence[Answer], layou
 
 
 def _load(path: Path) -> bytes | None:
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return None
+    content = cache.read(path)
     with suppress(OSError):
         os.utime(path)  # the least recently used go first
     graph = content[_CHECKSUM_BYTES:]
@@ -142,9 +136,8 @@ def _load(path: Path) -> bytes | None:
 
 
 def _store(path: Path, graph: bytes) -> None:
-    with suppress(BoxtrailError, OSError):  # a read-only cache costs only time
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(_checksum(graph) + graph)
+    cache.try_write(path, _checksum(graph) + graph)
+    with suppress(OSError):
         for stale in sorted(path.parent.glob("[!.]*"), key=os.path.getmtime)[:-_MOST_CACHED]:
             stale.unlink(missing_ok=True)
 

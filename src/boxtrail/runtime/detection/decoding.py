@@ -82,19 +82,7 @@ def _final_candidates(
 
 
 @kernel
-def spread_best(best: np.ndarray, conf: np.float32, class_count: int) -> np.ndarray:
-    """The anchors above `conf` in the RAW layout, from a GPU's rows of cx, cy, w, h, score and class."""
-    anchors = np.nonzero((best[4] > conf) & (best[5] >= 0) & (best[5] < class_count))[0]
-    raw = np.zeros((4 + class_count, len(anchors)), np.float32)
-    for column, anchor in enumerate(anchors):
-        for row in range(4):
-            raw[row, column] = best[row, anchor]
-        raw[4 + int(best[5, anchor]), column] = best[4, anchor]
-    return raw
-
-
-@kernel
-def best_scores(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _best_scores(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The maximum down the chosen rows, taken row by row so that it vectorises."""
     best = np.zeros(scores.shape[1], np.float32)
     for number in classes:
@@ -108,7 +96,7 @@ def best_scores(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
 def _best_candidates(
     output: np.ndarray, classes: np.ndarray, labels: np.ndarray, conf: np.float32
 ) -> Candidates:
-    best = best_scores(output[4:], classes)
+    best = _best_scores(output[4:], classes)
     anchors = np.empty(len(best), np.int64)
     scores = np.empty(len(best), np.float32)
     found = np.empty(len(best), np.int64)

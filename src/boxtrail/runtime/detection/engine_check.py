@@ -1,25 +1,23 @@
 """Each model, engine and precision is checked once against OpenVINO in FP32, on the user's first frame."""
 
-import hashlib
 import logging
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
 from boxtrail import defaults, vendors
 from boxtrail.boxes import Detections
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.files import atomic_path, file_version
-from boxtrail.host import cache_folder, processor_name, usable_cores
+from boxtrail.files import file_version
+from boxtrail.host import processor_name, usable_cores
 from boxtrail.runtime.detection.agreement import Answer, compare
 from boxtrail.runtime.detection.decoding import find_candidates
-from boxtrail.runtime.detection.nms import suppress as suppress_overlaps
-from boxtrail.runtime.engines import Engine, Session, open_engine
+from boxtrail.runtime.detection.nms import suppress
+from boxtrail.runtime.engines import Engine, open_engine
+from boxtrail.runtime.models import cache
 
 logger = logging.getLogger(__name__)
 
@@ -50,26 +48,18 @@ def _fault(engine: Engine, pixels: np.ndarray, *, needs_proof: bool) -> str | No
     # Nothing else can run a plan, so it is checked when it is exported.
     if (engine.name, engine.precision) == (_REFERENCE, _EXACT) or engine.model.plan:
         return None
-    record = _record_path(engine)
+    versions = [vendors.version(name) for name in sorted({engine.name, _REFERENCE})]
+    key = file_version(engine.model.path), versions, str(engine.gpu or processor_name())
+    record = cache.entry("checks", key, f"-{engine.name}-{engine.precision}.txt")
     # A frame with nothing in it proves nothing, so it is remembered only to save trying it again.
     unverified = f"is unverified on frame {zlib.crc32(pixels.tobytes()):08x}"
-    verdict = ""
-    with suppress(OSError, UnicodeError):
-        verdict = record.read_text()
+    verdict = cache.read(record).decode(errors="replace")
     if verdict not in ("agrees", unverified) and not verdict.startswith("disagrees"):
         verdict = _check(engine, pixels) or unverified
-        with suppress(BoxtrailError), atomic_path(record) as temporary:  # a read-only cache costs only time
-            temporary.write_text(verdict)
+        cache.try_write(record, verdict.encode())
     if verdict == "agrees" or (verdict == unverified and not needs_proof):
         return None
     return f"{engine} {verdict}, as recorded in {record}"
-
-
-def _record_path(engine: Engine) -> Path:
-    versions = [vendors.version(name) for name in sorted({engine.name, _REFERENCE})]
-    facts = (file_version(engine.model.path), versions, str(engine.gpu or processor_name()))
-    key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
-    return cache_folder() / "checks" / f"{key}-{engine.name}-{engine.precision}.txt"
 
 
 def _check(engine: Engine, pixels: np.ndarray) -> str | None:
@@ -90,7 +80,7 @@ def _check(engine: Engine, pixels: np.ndarray) -> str | None:
     return "agrees"
 
 
-@cache  # once is enough for a study of many clips
+@lru_cache  # once is enough for a study of many clips
 def _say_unverified(engine: str, model: str) -> None:
     logger.info("%s is unverified for %s: the first frame has nothing to detect", engine, model)
 
@@ -98,15 +88,12 @@ def _say_unverified(engine: str, model: str) -> None:
 def answers(engine: Engine, frames: Sequence[np.ndarray]) -> list[Answer]:
     """With every class and the default thresholds, so that the verdict holds for any options."""
     (session,) = engine.open(frames[0].shape[:2], 1, usable_cores())
-    return [_answer(engine, session, pixels) for pixels in frames]
-
-
-def _answer(engine: Engine, session: Session, pixels: np.ndarray) -> Answer:
-    session.pixels[:] = pixels
-    raw = session.infer().copy()
-    classes = np.arange(len(engine.model.names), dtype=np.int64)
-    xyxy, scores, labels = find_candidates(raw, engine.model.layout, classes, classes, defaults.CONF, True)
-    kept = suppress_overlaps(
-        xyxy, scores, labels, defaults.NMS_IOU, False, False, defaults.CONF, defaults.MAX_DETECTIONS
-    )
-    return Answer(raw, Detections(xyxy, scores, labels)[kept])
+    classes, conf = np.arange(len(engine.model.names), dtype=np.int64), defaults.CONF
+    predictions = []
+    for pixels in frames:
+        session.pixels[:] = pixels
+        raw = session.infer().copy()
+        xyxy, scores, labels = find_candidates(raw, engine.model.layout, classes, classes, conf, True)
+        kept = suppress(xyxy, scores, labels, defaults.NMS_IOU, False, False, conf, defaults.MAX_DETECTIONS)
+        predictions.append(Answer(raw, Detections(xyxy, scores, labels)[kept]))
+    return predictions

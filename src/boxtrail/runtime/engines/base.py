@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from boxtrail import vendors
 from boxtrail.cuda import Gpu
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.host import usable_cores
@@ -77,6 +78,5 @@ class Engine(ABC):
         except BoxtrailError:
             raise
         except Exception as error:  # the vendors' errors share no other base
-            lines = str(error).strip().split("\n")
-            reason = lines[-1 if self.name == "openvino" else 0]  # OpenVINO's begin with a trace
-            raise InputError(f"{self.name} cannot load {self.model.label}: {reason}") from error
+            cause = vendors.error_line(error)
+            raise InputError(f"{self.name} cannot load {self.model.label}: {cause}") from error

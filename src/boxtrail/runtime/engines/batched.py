@@ -10,11 +10,12 @@ from functools import cached_property, partial
 import numpy as np
 import onnx
 
+from boxtrail import vendors
 from boxtrail.cuda import Gpu
 from boxtrail.errors import BoxtrailError
 from boxtrail.export import gpu_graph
 from boxtrail.export.half import to_fp16
-from boxtrail.runtime.detection.decoding import spread_best
+from boxtrail.jit import kernel
 from boxtrail.runtime.engines.base import Engine, Interest, Session
 from boxtrail.runtime.engines.batching import Lane, share_lanes
 from boxtrail.runtime.frames.letterbox import Shape
@@ -56,7 +57,7 @@ class _GpuLane:
             with self._gpu.current():
                 return self._lane.run()
         except Exception as error:  # the vendors' errors share no other base
-            cause = str(error).strip().partition("\n")[0]
+            cause = vendors.error_line(error)
             raise BoxtrailError(f"inference failed on cuda:{self._gpu.index}: {cause}") from error
 
 
@@ -99,3 +100,15 @@ class BatchedEngine(Engine):
     def _converted(self) -> bytes:
         graph = onnx.load(self.model.path, format="protobuf").SerializeToString()
         return graph if self.precision == self.model.precision else to_fp16(graph)
+
+
+@kernel
+def spread_best(best: np.ndarray, conf: np.float32, class_count: int) -> np.ndarray:
+    """The anchors above `conf` in the RAW layout, from a GPU's rows of cx, cy, w, h, score and class."""
+    anchors = np.nonzero((best[4] > conf) & (best[5] >= 0) & (best[5] < class_count))[0]
+    raw = np.zeros((4 + class_count, len(anchors)), np.float32)
+    for column, anchor in enumerate(anchors):
+        for row in range(4):
+            raw[row, column] = best[row, anchor]
+        raw[4 + int(best[5, anchor]), column] = best[4, anchor]
+    return raw

@@ -37,8 +37,7 @@ def _download(filename: str, folder: str) -> Path:
         hub.get_hf_file_metadata(url, token=False, timeout=_ANSWER_SECONDS)
         return Path(hub.hf_hub_download(_REPOSITORY, filename, local_dir=folder, token=False))
     except Exception as error:  # the hub raises the errors of whichever HTTP library it is built on
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise BoxtrailError(
-            f"could not download {url} ({cause}); "
+            f"could not download {url} ({vendors.error_line(error)}); "
             f"get the file another way, and pass --model path/to/{filename}"
         ) from error

@@ -1,10 +1,11 @@
 """From any `--model` value to an ONNX file or a plan. A .pt is exported once, into the cache."""
 
-import hashlib
+import json
 import logging
 import os
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,12 @@ from boxtrail.cuda import Gpu
 from boxtrail.errors import InputError
 from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.export.weights import export_onnx, export_untrained
-from boxtrail.files import atomic_path, reporting_write_errors
+from boxtrail.files import file_version, reporting_write_errors
 from boxtrail.host import cache_folder
+from boxtrail.names import ClassNames
+from boxtrail.runtime.models import cache
 from boxtrail.runtime.models.download import OFFICIAL_MODELS, official_weights
-from boxtrail.runtime.models.model_file import ModelFile, describe_model
+from boxtrail.runtime.models.model_file import Layout, ModelFile
 from boxtrail.runtime.models.plans import is_plan
 
 logger = logging.getLogger(__name__)
@@ -30,13 +33,13 @@ _CHOICES = "pass a .pt, .onnx or .engine file, or one of " + ", ".join(OFFICIAL_
 def load_model(model: str | Path, gpu: Gpu | None = None) -> ModelFile:
     path = resolve_model(model)
     try:
-        found = describe_model(path, gpu)
+        found = _describe(path, gpu)
     except InputError:
         if path == model_path(model):
             raise
         with reporting_write_errors(path):
             path.unlink(missing_ok=True)  # our own export, which a power cut can leave empty
-        found = describe_model(resolve_model(model))
+        found = _describe(resolve_model(model))
     return replace(found, label=str(model))
 
 
@@ -44,9 +47,7 @@ def resolve_model(model: str | Path) -> Path:
     path = model_path(model)
     if path.suffix.lower() != ".pt":
         return path
-    with path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()[:24]
-    return _cached_export(content, path.name, partial(export_onnx, path.absolute()))
+    return _cached_export(cache.file_digest(path), path.name, partial(export_onnx, path.absolute()))
 
 
 def model_path(model: str | Path) -> Path:
@@ -79,14 +80,28 @@ def _cached_export(key: str, label: str, export: Callable[[], bytes]) -> Path:
     if None in versions and (earlier := sorted(folder.glob(f"{stem}-*.onnx"))):
         return earlier[0]  # exported before the extra was removed, or on the machine that built the image
     require_export_extra(f"exporting {label}")
-    from filelock import FileLock
 
-    with reporting_write_errors(exported):
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(exported.with_suffix(".lock")):
-            if not exported.exists():  # another process may have held the lock
-                logger.info("exporting %s to ONNX; this is done once", label)
-                graph = run_isolated(export, f"exporting {label}")
-                with atomic_path(exported) as temporary:
-                    temporary.write_bytes(graph)
+    def build() -> bytes:
+        logger.info("exporting %s to ONNX; this is done once", label)
+        return run_isolated(export, f"exporting {label}")
+
+    cache.load_or_build(exported, Path.stat, build)
     return exported
+
+
+def _describe(path: Path, gpu: Gpu | None = None) -> ModelFile:
+    """`inspect_model`, cached: it imports `onnx`, which would be a quarter of the start-up time."""
+    readers = Path(__file__), Path(__file__).with_name("inspection.py")  # new code may read it differently
+    record = cache.entry("descriptions", [file_version(file) for file in (path, *readers)], ".json")
+    with suppress(ValueError):
+        names, layout, batches, shape, *others = json.loads(cache.read(record))
+        known = ClassNames(enumerate(names)), Layout[layout], range(*batches), shape and tuple(shape)
+        return ModelFile(path, str(path), *known, *others)
+    from boxtrail.runtime.models.inspection import inspect_model
+
+    model = inspect_model(path, gpu)
+    if not model.plan:
+        facts = [*model.names.values()], model.layout.name, (model.batches.start, model.batches.stop)
+        others = model.shape, model.channels, model.stride, model.precision
+        cache.try_write(record, json.dumps([*facts, *others]).encode())
+    return model

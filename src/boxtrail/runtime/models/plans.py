@@ -1,12 +1,10 @@
 """TensorRT plans: their files, and the cache of them."""
 
-import hashlib
 import json
 import logging
 import platform
 import re
 import zlib
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,8 +15,7 @@ from boxtrail.cuda import Gpu, driver_cuda_major, find_gpu
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.export.isolation import run_isolated
 from boxtrail.export.plan import build_plan, reason, start, tensorrt
-from boxtrail.files import atomic_path, reporting_write_errors
-from boxtrail.host import cache_folder
+from boxtrail.runtime.models import cache
 
 logger = logging.getLogger(__name__)
 
@@ -52,16 +49,17 @@ def pack_plan(plan: bytes, gpu: Gpu, metadata: dict[str, Any]) -> bytes:
 def read_plan(path: Path) -> tuple[dict[str, Any], bytes]:
     """The metadata, which a bare plan lacks, and the plan. It needs no GPU."""
     content = path.read_bytes()
+    damaged = InputError(f"{path} is cut short or damaged; copy or export it again")
     metadata, end = {}, _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
     if content[_LENGTH_BYTES:].startswith(b'{"'):
         try:
             metadata, content = json.loads(content[_LENGTH_BYTES:end]), content[end:]
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is cut short or damaged; copy or export it again") from error
+            raise damaged from error
     expected = _fingerprint(content)
     built = metadata.get("boxtrail", expected)
     if not content or not isinstance(built, dict) or built | expected != built:
-        raise InputError(f"{path} is cut short or damaged; copy or export it again")
+        raise damaged
     return metadata, content
 
 
@@ -108,35 +106,20 @@ def new_context(plan: Plan, input_shape: tuple[int, ...]) -> Any:
 
 def cached_plan(graph: bytes, batches: range, gpu: Gpu, label: str) -> Plan:
     """The plan for a `for_gpu` graph. It is built once for each graph, TensorRT version and GPU."""
-    from filelock import FileLock
-
-    key = hashlib.sha256(graph + ascii((_RECIPE, batches, _target(gpu))).encode())
-    path = cache_folder() / "plans" / f"{key.hexdigest()[:24]}.engine"
-    with suppress(InputError, OSError):  # one that is missing or does not load is built
-        return load_plan(path, gpu)
-    with reporting_write_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            with suppress(InputError, OSError):  # another process may have held the lock
-                return load_plan(path, gpu)
-            packed = pack_plan(build(graph, batches, gpu, label), gpu, {})
-            with atomic_path(path) as temporary:
-                temporary.write_bytes(packed)
-    return load_plan(path, gpu)
+    path = cache.entry("plans", graph + ascii((_RECIPE, batches, _target(gpu))).encode(), ".engine")
+    return cache.load_or_build(
+        path, partial(load_plan, gpu=gpu), lambda: pack_plan(build(graph, batches, gpu, label), gpu, {})
+    )
 
 
 def build(graph: bytes, batches: range, gpu: Gpu, label: str) -> bytes:
     """In a process of its own, which Ctrl-C can end and which gives its gigabytes back."""
     _require_driver()
-    timings_path = cache_folder() / "plans" / f"{zlib.crc32(_target(gpu).encode()):08x}.timings"
-    timings = b""
-    with suppress(OSError):
-        timings = timings_path.read_bytes()
+    timings_path = cache.entry("plans", _target(gpu), ".timings")
     logger.info("building a plan of %s for %s; this can take minutes", label, _target(gpu))
-    task = partial(_build_on, gpu, graph, batches, timings)
+    task = partial(_build_on, gpu, graph, batches, cache.read(timings_path))
     plan, timings = run_isolated(task, f"building a TensorRT plan of {label}")
-    with suppress(BoxtrailError), atomic_path(timings_path) as temporary:  # not worth losing the plan for
-        temporary.write_bytes(timings)
+    cache.try_write(timings_path, timings)
     return plan
 
 
