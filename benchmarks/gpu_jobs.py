@@ -16,7 +16,7 @@ import boxtrail
 from boxtrail import Detector, InputError, Tracker, defaults, vendors
 from boxtrail.host import cache_folder
 from boxtrail.runtime.checks.exporting import sample_frames
-from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.agreement import Prediction, compare
 from boxtrail.runtime.detection.detector import infer, place
 from boxtrail.runtime.engines import choose_gpu
 from boxtrail.runtime.frames.pictures import ArrayPicture
@@ -52,15 +52,15 @@ def check(job):
     frames = sample_frames(job.video)
     exact = "openvino" if vendors.is_installed("openvino") else "onnxruntime"
     reference = Detector(job.weights, engine=exact, device="cpu", precision="fp32")
-    expected, verdicts = answers(reference, frames), {}
+    expected, verdicts = predict(reference, frames), {}
     for precision in ("fp32", "fp16") if job.device != "cpu" else ("fp32",):
         detector = Detector(job.weights, engine=job.engine, device=job.device, precision=precision)
-        agreement = compare(expected, answers(detector, frames), detector.model.layout, precision)
+        agreement = compare(expected, predict(detector, frames), detector.model.layout, precision)
         verdicts[precision] = agreement.verdict, f"against {exact} on the CPU, {agreement}"
     return verdicts
 
 
-def answers(detector, frames):
+def predict(detector, frames):
     letterbox = detector.letterbox(frames[0].shape[:2])
     pictures = list(map(ArrayPicture, frames))
     (whole,) = detector.engine.open(letterbox.input_shape, 1, 1)
@@ -68,7 +68,7 @@ def answers(detector, frames):
     sessions = detector.open_sessions(letterbox.input_shape, max(len(frames), detector.concurrency))
     with ThreadPoolExecutor(len(frames)) as pool:
         outputs = list(pool.map(lambda *pair: infer(*pair, letterbox), sessions, pictures))
-    return [Answer(raw, detector.decode(out, letterbox)) for raw, out in zip(raws, outputs, strict=True)]
+    return [Prediction(raw, detector.decode(out, letterbox)) for raw, out in zip(raws, outputs, strict=True)]
 
 
 def ours(job):

@@ -12,6 +12,7 @@ import numpy as np
 
 from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.words import plural
 
 _NAME_LENGTH = 256
 
@@ -40,7 +41,7 @@ class Gpu:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Make it this thread's GPU, then put back the caller's own."""
+        """Make this the thread's current GPU for the block."""
         _call("cuCtxPushCurrent", _primary_context(self.index))
         try:
             yield
@@ -48,18 +49,18 @@ class Gpu:
             _call("cuCtxPopCurrent")
 
     def release_with(self, owner: object) -> None:
-        """Drop `owner`'s attributes on this GPU. On a thread that has none, a library would start GPU 0."""
-        _own(owner, self, vars(owner).clear)
+        """Free `owner`'s attributes with this GPU current. Otherwise a library would start GPU 0 for it."""
+        _free_with(owner, self, vars(owner).clear)
 
 
 @cache
 def _primary_context(index: int) -> Any:
-    """The one that TensorRT, torch and ONNX Runtime share. It is kept until the process ends."""
+    """The CUDA context that TensorRT, torch and ONNX Runtime share. It is kept until the process ends."""
     return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", index))
 
 
 def list_gpus() -> list[Gpu]:
-    """At least one, or an InputError that says why there is none."""
+    """This machine's GPUs. If it has none, an InputError says why."""
     attributes = _driver().CUdevice_attribute
     try:
         _call("cuInit", 0)
@@ -86,7 +87,9 @@ def find_gpu(index: int) -> Gpu:
     except InputError as error:
         raise InputError(f"cannot run on cuda:{index}: {error}") from error
     if index >= len(gpus):
-        raise InputError(f"there is no cuda:{index}; this machine has {len(gpus)} GPU(s), numbered from 0")
+        raise InputError(
+            f"there is no cuda:{index}; this machine has {plural(len(gpus), 'GPU')}, numbered from 0"
+        )
     return gpus[index]
 
 
@@ -95,7 +98,7 @@ def driver_cuda_major() -> int:
     return _call("cuDriverGetVersion") // 1000
 
 
-def _own(owner: object, gpu: Gpu, free: Callable[[], None]) -> None:
+def _free_with(owner: object, gpu: Gpu, free: Callable[[], None]) -> None:
     def release() -> None:
         with suppress(BoxtrailError), gpu.current():  # after a fault every call fails, and that was reported
             free()
@@ -103,7 +106,7 @@ def _own(owner: object, gpu: Gpu, free: Callable[[], None]) -> None:
     weakref.finalize(owner, release).atexit = False
 
 
-class Stream:
+class CudaStream:
     """A queue of work and the memory for it, all freed when it is dropped. Use it within `gpu.current()`."""
 
     def __init__(self, gpu: Gpu) -> None:
@@ -124,7 +127,7 @@ class Stream:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         address = _call("cuMemHostAlloc", size, 0)
         memory = (ctypes.c_byte * size).from_address(int(address))
-        _own(memory, self._gpu, partial(_call, "cuMemFreeHost", address))
+        _free_with(memory, self._gpu, partial(_call, "cuMemFreeHost", address))
         array = np.frombuffer(memory, dtype).reshape(shape)
         array.fill(0)
         return array
@@ -155,5 +158,5 @@ class Stream:
 
     def _create(self, function: str, destructor: str, *arguments: Any) -> Any:
         handle = _call(function, *arguments)
-        _own(self, self._gpu, partial(_call, destructor, handle))
+        _free_with(self, self._gpu, partial(_call, destructor, handle))
         return handle

@@ -1,4 +1,4 @@
-"""What this machine gives the process."""
+"""This machine's cache folder, processor and usable cores."""
 
 import math
 import os
@@ -26,7 +26,7 @@ def processor_name() -> str:
 
 
 def limit_cores(count: int) -> None:
-    """For a process whose scheduler grants it a share of the machine, but does not enforce that."""
+    """Use at most `count` cores. Ray grants a task its share of a node, but does not enforce it."""
     global _granted_cores
     _granted_cores = count
 

@@ -1,4 +1,4 @@
-"""The one door to vendor libraries, which report home unless told otherwise before their import."""
+"""Import vendor libraries through here: some send usage reports unless that is switched off first."""
 
 import os
 from importlib import import_module

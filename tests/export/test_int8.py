@@ -14,7 +14,7 @@ from boxtrail.runtime.checks.exporting import (
     check_export,
     sample_frames,
 )
-from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.agreement import Prediction, compare
 from boxtrail.runtime.models.inspection import inspect_model
 from boxtrail.runtime.models.loading import resolve_model
 from boxtrail.runtime.models.model_file import Layout
@@ -51,7 +51,7 @@ def test_it_is_symmetric_and_agrees_with_fp32(source, calibration, frames, coco_
     ]
     assert len(zeros) > 100 and not any(numpy_helper.to_array(zero).any() for zero in zeros)
     sides = (Detector(coco_weights, precision="fp32"), Detector(tmp_path / "int8.onnx", engine="onnxruntime"))
-    answers = ([Answer(side.raw(frame), side(frame)) for frame in frames] for side in sides)
+    answers = ([Prediction(side.raw(frame), side(frame)) for frame in frames] for side in sides)
     assert compare(*answers, Layout.RAW, "int8").verdict == "agrees"
 
 

@@ -16,9 +16,14 @@ from planted import SIDE, grey_model, planted_model, raw_output
 from toys import BLUE, RED, scene
 
 from boxtrail import BoxtrailError, Detector, InputError, vendors
-from boxtrail.runtime.checks.diagnosis import _TRIAL_MODEL, _run_trial_model, _sums_its_pixels, _trial_engine
+from boxtrail.runtime.checks.diagnosis import (
+    _TEST_MODEL,
+    _run_test_model,
+    _sums_its_pixels,
+    _write_test_model,
+)
 from boxtrail.runtime.engines import GPU_ENGINES
-from boxtrail.runtime.engines.batched import lanes_on
+from boxtrail.runtime.engines.batched_engine import runners_on
 from boxtrail.runtime.models import plans
 
 SCENE = scene((1, 1, RED), (3, 2, BLUE))
@@ -77,26 +82,26 @@ def test_a_dropped_detector_gives_everything_back(toy_model):
 def test_tensorrts_objects_are_freed_on_their_gpu_and_in_order(toy_model):
     detector, freed = Detector(toy_model, engine="tensorrt"), []
     detector(SCENE)
-    lane = next(iter(detector._sessions.values()))._lane._lane
-    lane._context._callback = None  # the double's contexts refer to themselves
+    runner = next(iter(detector._sessions.values()))._runner._runner
+    runner._context._callback = None  # the double's contexts refer to themselves
     gc.collect()
-    parts = {"context": lane._context, "engine": lane._plan.engine, "runtime": lane._plan.runtime}
+    parts = {"context": runner._context, "engine": runner._plan.engine, "runtime": runner._plan.runtime}
     for name in parts:
         weakref.finalize(parts[name], lambda name=name: freed.append((name, has_context())))
-    del lane, parts, detector
+    del runner, parts, detector
     assert freed == [("context", True), ("engine", True), ("runtime", True)]
 
 
-def test_a_lane_has_its_gpu_on_any_thread_and_fails_in_one_line():
-    class Lane:
+def test_a_runner_has_its_gpu_on_any_thread_and_fails_in_one_line():
+    class BatchRunner:
         pixels = None
 
         def run(self):
             raise RuntimeError(f"out of memory, with a context: {has_context()}\nadvice")
 
-    (lane,) = lanes_on(plans.find_gpu(0), lambda: [Lane()])
+    (runner,) = runners_on(plans.find_gpu(0), lambda: [BatchRunner()])
     with ThreadPoolExecutor(1) as pool:
-        error = pool.submit(lane.run).exception()
+        error = pool.submit(runner.run).exception()
         assert not pool.submit(has_context).result()
     assert isinstance(error, BoxtrailError)
     assert str(error) == "inference failed on cuda:0: out of memory, with a context: True"
@@ -105,7 +110,7 @@ def test_a_lane_has_its_gpu_on_any_thread_and_fails_in_one_line():
 def test_two_threads_never_set_up_at_once():
     both, gpu = threading.Barrier(2), plans.find_gpu(0)
     with ThreadPoolExecutor(2) as pool:
-        tries = [pool.submit(lanes_on, gpu, lambda: both.wait(0.3) * []) for _ in range(2)]
+        tries = [pool.submit(runners_on, gpu, lambda: both.wait(0.3) * []) for _ in range(2)]
     assert all(isinstance(one.exception(), threading.BrokenBarrierError) for one in tries)
 
 
@@ -113,12 +118,12 @@ def test_torch_replays_between_the_copies_on_a_stream_that_it_does_not_share(tmp
     torch = vendors.load("torch", "tests")
     cuda = create_autospec(torch.cuda)  # which holds each call to torch's signature
     monkeypatch.setattr(torch, "cuda", cuda)
-    engine = _trial_engine(tmp_path, "torch", "fp32", plans.find_gpu(0))
+    engine = GPU_ENGINES["torch"](_write_test_model(tmp_path), "fp32", plans.find_gpu(0))
     engine.device = "cpu"  # where the double's device memory is
     (session,) = engine.open((32, 32), 1, 1)
-    lane = session._lane._lane
-    program, inputs = lane._read_by_graph
-    kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: lane._result.copy_(program(inputs)))
+    runner = session._runner._runner
+    program, inputs = runner._read_by_graph
+    kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: runner._result.copy_(program(inputs)))
     stream = ctypes.c_void_p(cuda.ExternalStream.call_args.args[0])
     launch = ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc
     cuda.CUDAGraph.return_value.replay.side_effect = lambda: launch(stream, kernel, None)
@@ -158,7 +163,7 @@ def test_a_build_survives_a_cache_that_cannot_be_written(toy_model, tmp_path):
 
 
 def test_weights_that_are_listed_as_inputs_run_in_fp16(tmp_path):
-    model = onnx.parser.parse_model(_TRIAL_MODEL)
+    model = onnx.parser.parse_model(_TEST_MODEL)
     for weight in model.graph.initializer:
         model.graph.input.append(
             onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
@@ -278,12 +283,12 @@ def test_auto_passes_over_engines_that_fail_or_disagree(tmp_path, monkeypatch, c
     class Broken(GPU_ENGINES["tensorrt"]):
         name = "broken"
 
-        def _lanes(self, work, count):
+        def _runners(self, spec, count):
             raise RuntimeError("libcudnn is missing")
 
     class WrongInFp16(GPU_ENGINES["tensorrt"]):
-        def _lanes(self, work, count):
-            return wrong._lanes(work, count) if self.precision == "fp16" else super()._lanes(work, count)
+        def _runners(self, spec, count):
+            return wrong._runners(spec, count) if self.precision == "fp16" else super()._runners(spec, count)
 
     monkeypatch.setattr("boxtrail.runtime.engines.GPU_ENGINES", {"broken": Broken, "tensorrt": WrongInFp16})
     detector = Detector(model, device="cuda")
@@ -301,4 +306,5 @@ def test_a_gpu_that_is_not_there_is_refused(toy_model):
 
 def test_the_doctor_runs_its_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert _run_trial_model("tensorrt", True) == "works on the GPU in fp32, fp16; auto is fp16"
+    summary = _run_test_model(GPU_ENGINES["tensorrt"], True)
+    assert summary == "works on the GPU in fp32, fp16; auto is fp16"

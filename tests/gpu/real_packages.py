@@ -10,7 +10,7 @@ import numpy as np
 
 from boxtrail import InputError
 from boxtrail.export.gpu_graph import for_gpu
-from boxtrail.export.plan import _error_log, build_plan, reason
+from boxtrail.export.plan_builder import _error_log, build_plan, last_error
 
 
 def build_with_rtx(*paths):
@@ -51,7 +51,7 @@ def compare_double_with_bindings():
     assert real.OnnxParser.num_errors and real.OnnxParser.get_error and real.ParserError.desc
     assert real.nptype(real.uint8) is np.uint8 and tuple(real.Dims([-1, 3])) == (-1, 3)
     _error_log(real).log(real.ILogger.Severity.ERROR, "a\ncause")
-    assert reason() == "a cause"
+    assert last_error() == "a cause"
     print(real.__version__, compared)
 
 

@@ -10,7 +10,7 @@ import boxtrail
 from boxtrail import Detector, InputError
 from boxtrail.cuda import find_gpu
 from boxtrail.runtime.checks.exporting import sample_frames
-from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.agreement import Prediction, compare
 from boxtrail.runtime.detection.detector import infer
 from boxtrail.runtime.engines import GPU_ENGINES
 from boxtrail.runtime.frames.pictures import ArrayPicture
@@ -50,7 +50,9 @@ def options(request, coco_weights):
 
 def agreement(detector, weights, frames):
     reference = Detector(weights, precision="fp32", imgsz=IMGSZ)
-    answers = ([Answer(side.raw(frame), side(frame)) for frame in frames] for side in (reference, detector))
+    answers = (
+        [Prediction(side.raw(frame), side(frame)) for frame in frames] for side in (reference, detector)
+    )
     return compare(*answers, reference.model.layout, detector.engine.precision)
 
 

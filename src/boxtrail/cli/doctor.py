@@ -5,6 +5,7 @@ import platform
 
 from boxtrail.cli import options
 from boxtrail.errors import BoxtrailError
+from boxtrail.words import plural
 
 
 def doctor(as_json: options.Json = False) -> None:
@@ -18,12 +19,12 @@ def doctor(as_json: options.Json = False) -> None:
         print(json.dumps(asdict(found)))
     else:
         print(f"Python {platform.python_version()} on {platform.system()}")
-        print(f"CPU: {found.processor}, {found.cores} usable core(s)")
+        print(f"CPU: {found.processor}, {plural(found.cores, 'usable core')}")
         print(f"GPU: {', '.join(found.gpus) or 'none'}")
         print(f"Cache: {found.cache}")
         _section("Packages", {name: version or "not installed" for name, version in found.packages.items()})
-        _section("Engines", {name: trial.summary for name, trial in found.engines.items()})
-        _section("GPU engines", {name: trial.summary for name, trial in found.gpu_engines.items()})
+        _section("Engines", {name: status.summary for name, status in found.engines.items()})
+        _section("GPU engines", {name: status.summary for name, status in found.gpu_engines.items()})
         _section("Sources", {"video": found.video.summary})
         _section("Models", {".onnx": "read directly", ".pt": found.export.summary})
     if found.problems:

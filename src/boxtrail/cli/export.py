@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from boxtrail import defaults
 from boxtrail.cli import console, options
+from boxtrail.words import plural
 
 
 def export(
@@ -59,16 +60,17 @@ def export(
     )
     written = inspect_model(out, choose_gpu(out, "auto", device) if file_format == "tensorrt" else None)
     size = "{1}x{0}".format(*written.shape) if written.shape else "any size"
-    console.say(
-        f"Wrote {out}: {precision}, {size}, {len(written.names)} classes, {out.stat().st_size / 1e6:.1f} MB"
-    )
+    classes, frames = plural(len(written.names), "class"), plural(agreement.frames, "frame")
+    console.say(f"Wrote {out}: {precision}, {size}, {classes}, {out.stat().st_size / 1e6:.1f} MB")
     if agreement.verdict == "agrees":
-        console.say(f"It agrees with {model} on {agreement.frames} frames: {agreement}.")
+        console.say(f"It agrees with {model} on {frames}: {agreement}.")
     else:
         console.say(
-            f"warning: the export is unverified: neither it nor {model} found anything in {agreement.frames} "
-            "frames. To check it, pass --source with a video or images of what the model detects."
+            f"warning: the export is unverified: neither it nor {model} found anything in {frames}. "
+            "To check it, pass --source with a video or images of what the model detects."
         )
     if as_json:
-        facts = {"out": str(out), "precision": precision, "input_shape": written.shape}
-        print(json.dumps(facts | {"classes": list(written.names.values())} | asdict(agreement)))
+        facts: dict[str, object] = {"out": str(out), "precision": precision, "input_shape": written.shape}
+        facts |= {"classes": list(written.names.values())} | asdict(agreement)
+        facts |= {name: round(getattr(agreement, name), 6) for name in ("score_difference", "box_shift")}
+        print(json.dumps(facts))

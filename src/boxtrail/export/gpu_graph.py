@@ -1,9 +1,10 @@
-"""A model's graph with the steps around it, so that little has to cross to a GPU and back."""
+"""Adds pixel scaling and class selection to a model, so that little data crosses to a GPU and back."""
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from boxtrail.export.graphs import real_inputs
 from boxtrail.export.planes import LUMA
 
 PIXELS = "boxtrail_pixels"  # (batch, height, width, 3) uint8 RGB
@@ -15,14 +16,13 @@ _AXES_AS_INPUT_FROM = 18  # the opset
 
 
 def for_gpu(graph: bytes, shape: tuple[int, int], batches: range, classes: int | None) -> bytes:
-    """From PIXELS to WHOLE; and, given the number of classes of a raw head, from WANTED to BEST.
+    """A graph that takes PIXELS and gives WHOLE. Given a raw head's `classes`, also WANTED and BEST.
 
     The choice of classes is an input, so that one TensorRT plan serves every choice.
     """
     model = onnx.load_from_string(graph)
     body = model.graph
-    weights = {weight.name for weight in body.initializer}
-    (images,) = (tensor for tensor in body.input if tensor.name not in weights)
+    (images,) = real_inputs(body)
     batch = batches[0] if len(batches) == 1 else "batch"
     constants = {"boxtrail_white": np.array(255, np.float32)}
     nodes = [

@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from boxtrail.export.graphs import replace_nodes
+
 
 def to_fp16(fp32_model: bytes) -> bytes:
     """The learned layers in FP16; the input, the output and the box arithmetic stay in FP32.
@@ -54,12 +56,7 @@ def to_fp16(fp32_model: bytes) -> bytes:
         available.update(node.output)
         nodes.append(node)
 
-    used = {name for node in nodes for name in node.input}
-    kept = [tensor for name, tensor in constants.items() if name in used]
-    sources = [value for value in graph.input if value.name not in constants]  # old exporters list weights
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, sources, graph.output, kept))
-    model.ir_version = max(4, model.ir_version)  # which lets them go unlisted
-    onnx.checker.check_model(model, full_check=True)
+    replace_nodes(model, nodes, constants.values())
     return model.SerializeToString()
 
 
@@ -68,7 +65,7 @@ def _half_name(name: str) -> str:
 
 
 def learned_tensors(graph: onnx.GraphProto) -> set[str]:
-    """All up to the last convolutions with a bias. The one that sums a box's distribution has none."""
+    """Every tensor up to the last convolutions that have a bias. Box decoding's convolution has none."""
     learned: set[str] = set()
     for node in reversed(graph.node):
         if (node.op_type == "Conv" and len(node.input) == 3) or not learned.isdisjoint(node.output):

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper, version_converter
 
 from boxtrail import vendors
 from boxtrail.errors import InputError
+from boxtrail.export.graphs import has_fp16_weights, replace_nodes
 from boxtrail.export.half import learned_tensors
 from boxtrail.export.planes import fill_planes
 
@@ -23,8 +24,7 @@ def to_int8(float_model: bytes, calibration: Iterable[np.ndarray]) -> bytes:
     All else keeps its precision. That includes box decoding: pixels and scores cannot share 255 levels.
     """
     model = onnx.load_from_string(float_model)
-    is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in model.graph.initializer)
-    if is_half and model.opset_import[0].version < _FP16_SCALES_FROM:
+    if has_fp16_weights(model.graph) and model.opset_import[0].version < _FP16_SCALES_FROM:
         model = version_converter.convert_version(model, _FP16_SCALES_FROM)
     layers = inner_convolutions(model.graph)[1:]  # the first would lose a bit of each pixel
     inputs = {model.graph.node[position].input[0] for position in layers}
@@ -33,7 +33,7 @@ def to_int8(float_model: bytes, calibration: Iterable[np.ndarray]) -> bytes:
 
 
 def inner_convolutions(graph: onnx.GraphProto) -> list[int]:
-    """Their positions. The last of each branch is left out: it costs little."""
+    """Positions of the convolutions to quantise. The last of each branch is cheap, so it stays in float."""
     learned = learned_tensors(graph)
     convolutions = {
         position: node
@@ -60,7 +60,7 @@ def measure_ranges(model: onnx.ModelProto, tensors: Collection[str], frames: Ite
 def measure_extremes(
     model: onnx.ModelProto, names: Sequence[str], frames: Iterable[np.ndarray]
 ) -> np.ndarray:
-    """(frames, tensors, 2): the least and the greatest value."""
+    """The least and the greatest value of each tensor on each frame, as (frames, tensors, 2)."""
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     del probe.graph.output[:]
@@ -115,10 +115,7 @@ def quantise(model: onnx.ModelProto, ranges: Ranges, layers: Collection[int], *,
                 in_int8(name, kind) if name in ranges or name == weights else name for name in node.input
             ]
         nodes.append(node)
-    used = {name for node in nodes for name in node.input}
-    kept = [tensor for name, tensor in constants.items() if name in used]
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
-    onnx.checker.check_model(model, full_check=True)
+    replace_nodes(model, nodes, constants.values())
 
 
 def _signed_steps(span: tuple[float, float], kind: np.dtype) -> tuple[np.ndarray, np.ndarray]:
@@ -132,5 +129,5 @@ def _unsigned_steps(span: tuple[float, float], kind: np.dtype) -> tuple[np.ndarr
 
 
 def _scale(largest: np.ndarray, kind: np.dtype) -> np.ndarray:
-    """Never zero or subnormal, which a GPU may flush to zero."""
+    """The size of one INT8 step. It is never zero or subnormal, which a GPU may flush to zero."""
     return np.asarray(np.maximum(largest / _LEVELS, np.finfo(np.float16).smallest_normal), kind)

@@ -7,15 +7,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper, version_converter
 
+from boxtrail.export.graphs import needed_nodes
 from boxtrail.export.half import learned_tensors
 from boxtrail.export.int8 import Ranges, inner_convolutions, measure_extremes, quantise
-from boxtrail.export.ordering import needed_nodes
 
 _CHANNEL_SCALES_FROM = 13  # the opset
-_MOVING = ("Concat", "Split", "MaxPool", "Resize")  # they compute no new values
+_COPYING = ("Concat", "Split", "MaxPool", "Resize")  # they compute no new values
 _BOX_CHANNELS, _BOX_LAYERS = 64, 2  # a box branch's output, and its convolutions before the last
 # Deep layers stay near 3 on an empty scene and reach 6 to 10 at an object, which must not be clipped later.
-_LEAST_HIGH = 8.0
+_MIN_RANGE_TOP = 8.0
 
 
 def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], with_first_layer: bool) -> bytes:
@@ -28,7 +28,7 @@ def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], with_first
     if any(opset.version < _CHANNEL_SCALES_FROM for opset in model.opset_import if not opset.domain):
         model = version_converter.convert_version(model, _CHANNEL_SCALES_FROM)
     graph = model.graph
-    _widen(graph)
+    _fp16_to_fp32(graph)
     convolutions = set(inner_convolutions(graph)[0 if with_first_layer else 1 :]) - _box_branches(graph)
     ranges = _ranges(model, _groups(graph, convolutions), calibration)
     readers = {
@@ -40,8 +40,7 @@ def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], with_first
     return model.SerializeToString()
 
 
-def _widen(graph: onnx.GraphProto) -> None:
-    """From FP16 to FP32."""
+def _fp16_to_fp32(graph: onnx.GraphProto) -> None:
     attributes = [attribute for node in graph.node for attribute in node.attribute]
     for tensor in (*graph.initializer, *(attribute.t for attribute in attributes)):
         if tensor.data_type == TensorProto.FLOAT16:
@@ -56,7 +55,7 @@ def _widen(graph: onnx.GraphProto) -> None:
 
 
 def _box_branches(graph: onnx.GraphProto) -> set[int]:
-    """Their convolutions stay in float, for the engine to run only where a class scored."""
+    """Positions of the box branches' convolutions. They stay in float, for `sparse_head` to run."""
     inner, learned = set(inner_convolutions(graph)), learned_tensors(graph)
     widths = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
     latest: dict[str, list[int]] = {}  # the convolutions that lead to each tensor, along first inputs
@@ -76,7 +75,7 @@ def _groups(graph: onnx.GraphProto, convolutions: set[int]) -> list[set[str]]:
     groups = [{graph.node[position].input[0]} for position in sorted(convolutions)]
     moved: set[str] = set()
     for node in reversed(graph.node):
-        if node.op_type in _MOVING and (joined := [each for each in groups if each & set(node.output)]):
+        if node.op_type in _COPYING and (joined := [each for each in groups if each & set(node.output)]):
             sources = set(node.input if node.op_type == "Concat" else node.input[:1])
             joined += [each for each in groups if each & sources]
             groups = [each for each in groups if each not in joined] + [sources.union(*joined)]
@@ -91,6 +90,6 @@ def _ranges(model: onnx.ModelProto, groups: list[set[str]], frames: Iterable[np.
     ranges: Ranges = {}
     for group in groups:
         values = extremes[:, [names.index(name) for name in group]]
-        least_high = 1.0 if first in group else _LEAST_HIGH  # pixels keep their own 256 levels
-        ranges |= dict.fromkeys(group, (float(values.min()), max(float(values.max()), least_high)))
+        min_top = 1.0 if first in group else _MIN_RANGE_TOP  # pixels keep their own 256 levels
+        ranges |= dict.fromkeys(group, (float(values.min()), max(float(values.max()), min_top)))
     return ranges

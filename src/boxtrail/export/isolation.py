@@ -1,4 +1,4 @@
-"""Runs work that needs Ultralytics in a subprocess, since importing it changes thread settings."""
+"""Running work in a subprocess: Ultralytics changes thread settings on import, and a vendor may crash."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""The kinds of model that Ultralytics trains. Boxtrail reads one of them."""
+"""Refusing the kinds of Ultralytics model that are not YOLO detectors."""
 
 from pathlib import Path
 

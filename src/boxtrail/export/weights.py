@@ -95,7 +95,7 @@ def export_untrained(architecture: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportedModel:
     graph: bytes  # FP32 ONNX
     shape: tuple[int, int]  # height and width, rounded up to the model's stride
     raw_outputs: list[np.ndarray]  # of the source model, per frame
@@ -109,7 +109,7 @@ def export_and_predict(
     *,
     dynamic: bool,
     any_batch: bool = False,
-) -> Export:
+) -> ExportedModel:
     """The export, and what Ultralytics itself makes of the BGR `frames`, preprocessing included.
 
     `any_batch` gives a dynamic graph too, but predicts at the fixed shape.
@@ -126,7 +126,7 @@ def export_and_predict(
         detections.append(result.boxes.data.numpy())
         planes = model.predictor.preprocess([result.orig_img])  # which is grey for a grey model
         raw_outputs.append(model.predictor.inference(planes)[0][0].numpy())
-    return Export(graph, (height, width), raw_outputs, detections)
+    return ExportedModel(graph, (height, width), raw_outputs, detections)
 
 
 def _export(model: Any, shape: tuple[int, int], *, dynamic: bool) -> bytes:

@@ -3,7 +3,7 @@ import pytest
 from planted import SIDE, planted_model, raw_output
 
 from boxtrail import BoxtrailError, Detections
-from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.agreement import Prediction, compare
 from boxtrail.runtime.detection.engine_check import checked_engine
 from boxtrail.runtime.engines import ENGINES
 from boxtrail.runtime.models.inspection import inspect_model
@@ -16,7 +16,7 @@ def answer(score=0.75, shift=0.0, label=1, raw_score=None):
     raw = raw_output(2, score if raw_score is None else raw_score)[0]
     raw[0] += shift
     box = np.float32([[10 + shift, 20, 30 + shift, 60]])
-    return Answer(raw, Detections(box, np.float32([score]), np.int64([label]))[np.array([score > 0.1])])
+    return Prediction(raw, Detections(box, np.float32([score]), np.int64([label]))[np.array([score > 0.1])])
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from boxtrail.export.half import to_fp16
 from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.detection import calibration
 from boxtrail.runtime.detection.detector import infer, letterboxed
-from boxtrail.runtime.detection.engine_check import answers
+from boxtrail.runtime.detection.engine_check import predict
 from boxtrail.runtime.frames.pictures import ArrayPicture
 from boxtrail.runtime.models.loading import resolve_model
 from boxtrail.runtime.sources import open_source
@@ -114,7 +114,7 @@ def test_a_graph_that_disagrees_is_refused_and_not_kept(model, calibrations, mon
 
 
 def test_the_cache_is_bounded_and_survives_damage(model, calibrations, monkeypatch, tmp_path, caplog):
-    monkeypatch.setattr(calibration, "_MOST_CACHED", 2)
+    monkeypatch.setattr(calibration, "_MAX_CACHED", 2)
     expected = scores([BUSY], model)
     (entry,) = tmp_path.glob("cache/int8/*")
     entry.write_bytes(entry.read_bytes()[:-9])
@@ -171,7 +171,7 @@ def test_scores_stay_near_fp32_on_this_cpu(coco_weights, data):
     detector = Detector(coco_weights, precision="fp32")
     frames = [letterboxed(picture, detector.letterbox(source.shape)) for picture in pictures]
     exact, rounded = (
-        np.array([answer.raw[4:].max(axis=0) for answer in answers(engine, frames)])
+        np.array([prediction.raw[4:].max(axis=0) for prediction in predict(engine, frames)])
         for engine in (detector.engine, calibration.calibrated_engine(detector.engine.model, frames, "PETS"))
     )
     assert np.abs(exact - rounded)[exact > 0.1].mean() < 0.04

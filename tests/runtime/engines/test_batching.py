@@ -1,4 +1,4 @@
-"""Batching and ordering, on lanes that the tests hold back, and on ONNX Runtime's CPU provider."""
+"""Batching and ordering, on runners that the tests hold back, and on ONNX Runtime's CPU provider."""
 
 import threading
 import time
@@ -15,14 +15,14 @@ from toys import BLUE, RED, SIDE, scene
 import boxtrail
 from boxtrail import BoxtrailError
 from boxtrail.runtime.engines import ENGINES
-from boxtrail.runtime.engines.batched import BatchedEngine, spread_best
-from boxtrail.runtime.engines.batching import share_lanes
-from boxtrail.runtime.engines.onnx_runtime_cuda import BoundLane
+from boxtrail.runtime.engines.batched_engine import BatchedEngine, spread_best
+from boxtrail.runtime.engines.batching import share_runners
+from boxtrail.runtime.engines.onnx_runtime_cuda import BoundRunner
 
 PATIENCE = 60
 
 
-class Lane:
+class BatchRunner:
     """Gives back its pixels once it is let go, and lists what each batch held. 255 is a fault."""
 
     def __init__(self, size, batches, go):
@@ -53,7 +53,7 @@ def wait_until(condition):
 @pytest.fixture
 def device():
     batches, go = [], threading.Event()
-    return share_lanes([Lane(3, batches, go) for _ in range(2)], 6, np.copy), batches, go
+    return share_runners([BatchRunner(3, batches, go) for _ in range(2)], 6, np.copy), batches, go
 
 
 def test_a_lone_frame_does_not_wait_for_others(device):
@@ -87,10 +87,12 @@ def test_a_fault_reaches_every_frame_of_its_batch_and_no_other(device):
 
 
 @given(st.integers(1, 5), st.integers(1, 3), st.integers(0, 8))
-def test_every_caller_gets_its_own_answer(size, lane_count, more):
+def test_every_caller_gets_its_own_answer(size, runner_count, more):
     go = threading.Event()
     go.set()
-    sessions = share_lanes([Lane(size, [], go) for _ in range(lane_count)], lane_count + more, np.copy)
+    sessions = share_runners(
+        [BatchRunner(size, [], go) for _ in range(runner_count)], runner_count + more, np.copy
+    )
     values = [list(range(20 * number + 1, 20 * number + 11)) for number in range(len(sessions))]
     with ThreadPoolExecutor(len(sessions)) as pool:
         answers = pool.map(lambda session, own: [submit(session, value) for value in own], sessions, values)
@@ -111,11 +113,13 @@ def test_the_best_rows_spread_to_the_raw_layout(seed, classes):
 class BoundOnTheCpu(BatchedEngine):
     """The CUDA engine's graph, I/O binding and batches."""
 
-    name = "onnxruntime"
+    name = package = "onnxruntime"
 
-    def _lanes(self, work, count):
-        runner = onnxruntime.InferenceSession(self._graph(work.shape), providers=["CPUExecutionProvider"])
-        return [BoundLane(onnxruntime, runner, work, "cpu", 0) for _ in range(count)]
+    def _runners(self, spec, count):
+        ort_session = onnxruntime.InferenceSession(
+            self._graph(spec.shape), providers=["CPUExecutionProvider"]
+        )
+        return [BoundRunner(onnxruntime, ort_session, spec, "cpu", 0) for _ in range(count)]
 
 
 @pytest.mark.parametrize("classes", [None, "blue"])

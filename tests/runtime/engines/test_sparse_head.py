@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from boxtrail import Detector
 from boxtrail.runtime.detection.detector import infer
-from boxtrail.runtime.engines.sparse_head import BINS, Branch, decode_level, logit_floor
+from boxtrail.runtime.engines.sparse_head import BINS, BoxBranch, decode_level, logit_floor
 from boxtrail.runtime.frames.pictures import ArrayPicture
 
 
@@ -35,7 +35,7 @@ def test_boxes_equal_those_of_the_whole_branch(seed, height, width, channels, co
         return (gain * random.normal(size=shape)).astype(np.float32)
 
     shapes = [(8, 9 * channels), (8, 72), (4 * BINS, 8)]
-    branch = Branch(*(array for shape in shapes for array in (noise(*shape, gain=0.2), noise(shape[0]))))
+    branch = BoxBranch(*(array for shape in shapes for array in (noise(*shape, gain=0.2), noise(shape[0]))))
     features, logits = noise(height, width, channels), noise(height, width, 2)
     output = decode_level(features, logits, logit_floor(conf), 8.0, np.array([0, 2]), 3, branch)
 

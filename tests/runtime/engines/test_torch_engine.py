@@ -5,7 +5,7 @@ import pytest
 
 from boxtrail import Detector, InputError, vendors
 from boxtrail.runtime.checks.exporting import sample_frames
-from boxtrail.runtime.detection.agreement import Answer, compare
+from boxtrail.runtime.detection.agreement import Prediction, compare
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
@@ -15,7 +15,7 @@ def test_it_agrees_with_openvino(coco_weights, precision):
         Detector(coco_weights, imgsz=160, classes="person,truck", **options)
         for options in ({"precision": "fp32"}, {"engine": "torch", "precision": precision})
     ]
-    expected, actual = (Answer(side.raw(photo), side(photo)) for side in sides)
+    expected, actual = (Prediction(side.raw(photo), side(photo)) for side in sides)
     assert compare([expected], [actual], sides[0].model.layout, precision).verdict == "agrees"
     assert (np.abs(actual.raw - expected.raw)[4:].max() > 1e-4) == (precision == "fp16")
 

@@ -1,4 +1,4 @@
-"""An export that is kept only if the Detector, running it, agrees with its source."""
+"""Exporting a model. The file is written only if its detections agree with the original's."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,12 @@ from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.export.half import to_fp16
 from boxtrail.export.int8 import to_int8
 from boxtrail.export.isolation import require_export_extra, run_isolated
-from boxtrail.export.weights import Export, export_and_predict
+from boxtrail.export.weights import ExportedModel, export_and_predict
 from boxtrail.files import atomic_path, check_outputs, reporting_write_errors
-from boxtrail.runtime.detection.agreement import Agreement, Answer, compare
+from boxtrail.runtime.detection.agreement import Agreement, Prediction, compare
 from boxtrail.runtime.detection.detector import Detector, letterboxed
 from boxtrail.runtime.engines import check_choice, choose_gpu
-from boxtrail.runtime.engines.batched import graph_for_gpu
+from boxtrail.runtime.engines.batched_engine import graph_for_gpu
 from boxtrail.runtime.frames.letterbox import InputSize, Shape, fit, parse_imgsz
 from boxtrail.runtime.frames.pictures import ArrayPicture
 from boxtrail.runtime.models import plans
@@ -120,21 +120,23 @@ def _shape(size: InputSize) -> Shape:
     return (size, size) if isinstance(size, int) else size
 
 
-def _predict_with_onnx(path: Path, size: InputSize | None, frames: Sequence[np.ndarray]) -> Export:
+def _predict_with_onnx(path: Path, size: InputSize | None, frames: Sequence[np.ndarray]) -> ExportedModel:
     """For a machine with no torch, such as a Jetson: the file on the CPU stands in for its weights."""
     found = inspect_model(path)
     if found.precision != "fp32":
         raise InputError(f"{path} is in {found.precision}; export from FP32, or pass it to track as it is")
-    imgsz = _imgsz(size if found.shape else _shape(size or defaults.IMGSZ))
+    imgsz = _as_option(size if found.shape else _shape(size or defaults.IMGSZ))
     detector = Detector(path, engine="openvino", precision="fp32", imgsz=imgsz)
-    frames = _as_seen(frames, detector)
+    frames = _grey_if_needed(frames, detector)
     rows = [np.column_stack([boxes.xyxy, boxes.scores, boxes.classes]) for boxes in map(detector, frames)]
     graph = onnx.load(path, format="protobuf").SerializeToString()
     shape = detector.input_shape(*frames[0].shape[:2])
-    return Export(graph, shape, list(map(detector.raw, frames)), [part.astype(np.float32) for part in rows])
+    return ExportedModel(
+        graph, shape, list(map(detector.raw, frames)), [part.astype(np.float32) for part in rows]
+    )
 
 
-def _imgsz(size: InputSize | None) -> int | str | None:
+def _as_option(size: InputSize | None) -> int | str | None:
     return f"{size[1]}x{size[0]}" if isinstance(size, tuple) else size
 
 
@@ -151,20 +153,26 @@ def _plan_file(graph: bytes, shape: Shape, precision: str, gpu: Gpu, label: str)
 
 
 def check_export(
-    content: bytes, source: Export, frames: Sequence[np.ndarray], precision: str, gpu: Gpu | None = None
+    content: bytes,
+    source: ExportedModel,
+    frames: Sequence[np.ndarray],
+    precision: str,
+    gpu: Gpu | None = None,
 ) -> Agreement:
-    """`content` is an ONNX file, or with `gpu` a plan's."""
+    """Compare an exported file with its original. `content` is ONNX, or a plan if `gpu` is given."""
     with _scratch_file(content, SUFFIXES["tensorrt" if gpu else "onnx"]) as path:
         if gpu:
             detector = Detector(path, device=gpu.index)
         else:
             detector = Detector(path, engine="openvino", precision="fp32", imgsz=max(source.shape))
-        answers = [Answer(detector.raw(frame), detector(frame)) for frame in _as_seen(frames, detector)]
-    expected = map(Answer, source.raw_outputs, map(_visible_detections, source.detections))
-    return compare(list(expected), answers, detector.model.layout, precision)
+        predictions = [
+            Prediction(detector.raw(frame), detector(frame)) for frame in _grey_if_needed(frames, detector)
+        ]
+    expected = map(Prediction, source.raw_outputs, map(_visible_detections, source.detections))
+    return compare(list(expected), predictions, detector.model.layout, precision)
 
 
-def _as_seen(frames: Sequence[np.ndarray], detector: Detector) -> Sequence[np.ndarray]:
+def _grey_if_needed(frames: Sequence[np.ndarray], detector: Detector) -> Sequence[np.ndarray]:
     """Ultralytics rounds a frame to grey before it scales it. That rounding is no fault of an export."""
     if detector.model.channels == 1:
         return [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in frames]

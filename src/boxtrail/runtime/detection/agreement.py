@@ -1,4 +1,4 @@
-"""Whether two ways of running one model give the same answers. docs/models.md explains the tolerances."""
+"""Whether two ways of running one model give the same predictions. docs/models.md explains the tolerances."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from boxtrail import defaults
 from boxtrail.boxes import Detections, iou_matrix
 from boxtrail.runtime.detection.decoding import as_raw
 from boxtrail.runtime.models.model_file import Layout
+from boxtrail.words import plural
 
-FOUND = 0.25  # the score from which a box counts as evidence; a tracker starts no track below it
+CONFIDENT = 0.25  # only boxes above this score are compared; a tracker starts no track below it
 
 Verdict = Literal["agrees", "disagrees", "unverified"]
 
@@ -35,8 +36,8 @@ TOLERANCES = {
 
 
 @dataclass(frozen=True)
-class Answer:
-    """What one side made of one frame."""
+class Prediction:
+    """One frame's raw model output, and the detections decoded from it."""
 
     raw: np.ndarray
     detections: Detections
@@ -53,13 +54,13 @@ class Agreement:
 
     def __str__(self) -> str:
         return (
-            f"scores differ by {self.score_difference:.2g} and boxes by {self.box_shift:.3%} on average, "
-            f"and {self.matched} of {self.detections} detections have a match"
+            f"scores differ by {self.score_difference:.4f} and boxes by {self.box_shift:.2%} on average, "
+            f"and {self.matched} of {plural(self.detections, 'detection')} matched"
         )
 
 
 def compare(
-    reference: Sequence[Answer], other: Sequence[Answer], layout: Layout, precision: str
+    reference: Sequence[Prediction], other: Sequence[Prediction], layout: Layout, precision: str
 ) -> Agreement:
     tolerance = TOLERANCES[precision]
     differences, shifts, matches = [], [], []
@@ -81,10 +82,10 @@ def compare(
 
 
 def _raw_differences(expected: np.ndarray, actual: np.ndarray) -> tuple[list[float], list[float]]:
-    """Of scores and of boxes. The background is left out: it would dilute one and is noise in the other."""
+    """Score differences and box shifts, without background anchors, which would swamp the means."""
     if expected.shape != actual.shape:
         return [np.inf], []
-    found = expected[4:].max(axis=0) > FOUND
+    found = expected[4:].max(axis=0) > CONFIDENT
     sizes = np.maximum(expected[2:4, found].max(axis=0), 1.0)
     shifts = np.abs(expected[:4, found] - actual[:4, found]).max(axis=0) / sizes
     is_background = np.maximum(expected[4:], actual[4:]) <= defaults.CONF
@@ -92,7 +93,7 @@ def _raw_differences(expected: np.ndarray, actual: np.ndarray) -> tuple[list[flo
 
 
 def _have_match(these: Detections, those: Detections, tolerance: Tolerance) -> list[bool]:
-    found = these[these.scores > FOUND]
+    found = these[these.scores > CONFIDENT]
     is_match = (
         (iou_matrix(found.xyxy, those.xyxy) >= tolerance.match_iou)
         & (found.classes[:, None] == those.classes)

@@ -16,9 +16,9 @@ from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.files import file_version
 from boxtrail.host import processor_name
-from boxtrail.runtime.detection.agreement import FOUND, Answer, compare
+from boxtrail.runtime.detection.agreement import CONFIDENT, Prediction, compare
 from boxtrail.runtime.detection.decoding import as_raw
-from boxtrail.runtime.detection.engine_check import answers
+from boxtrail.runtime.detection.engine_check import predict
 from boxtrail.runtime.engines.open_vino import OpenVinoEngine
 from boxtrail.runtime.frames.letterbox import PADDING, Shape
 from boxtrail.runtime.models import cache
@@ -27,17 +27,17 @@ from boxtrail.words import plural
 
 logger = logging.getLogger(__name__)
 
-_RECIPE = 1  # raise it when the same frames would give another graph or verdict
-_MOST_CACHED = 32  # every start of a camera adds one
+_CACHE_VERSION = 1  # raise it when the same frames would give another graph or verdict
+_MAX_CACHED = 32  # every start of a camera adds one
 _CHECKSUM_BYTES = 4
 _ENOUGH_FRAMES = 8
 _PATTERNS, _PATCHES = 4, 1500
 _FAINTEST_SCORE = 1e-7
-_MOST_LOG_SCORE_SHIFT = 0.7  # rounding gives about 0.1, and miscomputed graphs gave 1.2 and 8.7
+_MAX_LOG_SCORE_SHIFT = 0.7  # rounding gives about 0.1, and miscomputed graphs gave 1.2 and 8.7
 
 
 class Int8Engine(OpenVinoEngine):
-    """It must have its `graph` before sessions are opened."""
+    """OpenVINO on a calibrated graph. Until it is given one, it only reports the engine and precision."""
 
     def __init__(self, model: ModelFile, graph: bytes | None = None) -> None:
         super().__init__(replace(model, precision="int8"), "int8")
@@ -47,25 +47,25 @@ class Int8Engine(OpenVinoEngine):
 def calibrated_engine(
     model: ModelFile, frames: Iterable[np.ndarray], name: str, identity: object = None
 ) -> Int8Engine:
-    """`frames` are letterboxed RGB. With an `identity` that settles them, they are read only if need be."""
+    """`frames` are letterboxed RGB. Given an `identity` as their cache key, a cache hit never reads them."""
     if identity is None:
         frames = list(frames)
         identity = [(pixels.shape, cache.digest(pixels.tobytes())) for pixels in frames]
     machine = vendors.version("openvino"), processor_name(), _sums_overflow()
-    path = cache.entry("int8", (_RECIPE, file_version(model.path), identity, machine))
+    path = cache.entry("int8", (_CACHE_VERSION, file_version(model.path), identity, machine))
     if graph := _load(path):
         return Int8Engine(model, graph)
     frames = list(frames)
     logger.info("calibrating %s in int8 on %s of %s", model.label, plural(len(frames), "frame"), name)
     count, patterns = len(frames), list(_patterns(frames[0].shape[:2]))
-    expected = answers(OpenVinoEngine(model, "fp32"), frames + patterns)
-    has_objects = any((answer.detections.scores > FOUND).any() for answer in expected[:count])
+    expected = predict(OpenVinoEngine(model, "fp32"), frames + patterns)
+    has_objects = any((prediction.detections.scores > CONFIDENT).any() for prediction in expected[:count])
     # The patterns widen the ranges, which costs a little accuracy, so they only fill in for poor evidence.
     graph = _quantised(model, frames if has_objects and count >= _ENOUGH_FRAMES else frames + patterns)
     engine = Int8Engine(model, graph)
-    if fault := _fault(expected, answers(engine, frames + patterns), count, model.layout):
+    if problem := _disagreement(expected, predict(engine, frames + patterns), count, model.layout):
         raise BoxtrailError(
-            f"{model.label} in int8 disagrees with fp32 for {name} ({fault}); pass --precision auto"
+            f"{model.label} in int8 disagrees with fp32 for {name} ({problem}); pass --precision auto"
         )
     if has_objects or model.layout is not Layout.FINAL:
         _store(path, graph)
@@ -107,20 +107,22 @@ def _patterns(shape: Shape) -> Iterator[np.ndarray]:
         yield pixels
 
 
-def _fault(expected: Sequence[Answer], actual: Sequence[Answer], count: int, layout: Layout) -> str | None:
-    """The first `count` are of frames. If those are empty, the patterns still show broken arithmetic."""
+def _disagreement(
+    expected: Sequence[Prediction], actual: Sequence[Prediction], count: int, layout: Layout
+) -> str | None:
+    """The first `count` are of real frames. If those show nothing, the test patterns are compared."""
     agreement = compare(expected[:count], actual[:count], layout, "int8")
-    if agreement.verdict == "unverified" and layout is not Layout.FINAL:  # whose rows cannot be paired
+    if agreement.verdict == "unverified" and layout is not Layout.FINAL:  # FINAL rows cannot be paired
         shift = _log_score_shift(expected[count:], actual[count:], layout)
-        if not shift <= _MOST_LOG_SCORE_SHIFT:
+        if not shift <= _MAX_LOG_SCORE_SHIFT:
             return f"the logarithms of its scores on test patterns typically differ by {shift:.2g}"
     return str(agreement) if agreement.verdict == "disagrees" else None
 
 
-def _log_score_shift(expected: Sequence[Answer], actual: Sequence[Answer], layout: Layout) -> float:
+def _log_score_shift(expected: Sequence[Prediction], actual: Sequence[Prediction], layout: Layout) -> float:
     """The median, over the tenth of the anchors that score highest."""
     exact, rounded = (
-        np.array([as_raw(answer.raw, layout)[4:].max(axis=0) for answer in side])
+        np.array([as_raw(prediction.raw, layout)[4:].max(axis=0) for prediction in side])
         for side in (expected, actual)
     )
     ratios = (rounded + _FAINTEST_SCORE) / (exact + _FAINTEST_SCORE)
@@ -138,7 +140,7 @@ def _load(path: Path) -> bytes | None:
 def _store(path: Path, graph: bytes) -> None:
     cache.try_write(path, _checksum(graph) + graph)
     with suppress(OSError):
-        for stale in sorted(path.parent.glob("[!.]*"), key=os.path.getmtime)[:-_MOST_CACHED]:
+        for stale in sorted(path.parent.glob("[!.]*"), key=os.path.getmtime)[:-_MAX_CACHED]:
             stale.unlink(missing_ok=True)
 
 

@@ -32,7 +32,7 @@ def find_candidates(
 
 
 def require_sound_scores(output: np.ndarray, model: ModelFile) -> None:
-    """Logits, percentages and a pose model's keypoints would otherwise pass for sure detections."""
+    """Refuse scores outside 0 to 1: logits, percentages or keypoints would pass for confident boxes."""
     scores = {Layout.RAW: output[4:], Layout.OBJECTNESS: output[:, 4:], Layout.FINAL: output[:, 4:5]}[
         model.layout
     ]

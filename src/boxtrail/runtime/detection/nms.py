@@ -10,7 +10,7 @@ from boxtrail.jit import inlined, kernel
 METHODS = ("class-aware", "class-agnostic", "soft")
 _SOFT_SIGMA = 0.5  # Bodla and others, 2017
 _BLOCK = 64  # neighbouring boxes, of which only the best is looked at when the next box is chosen
-_GONE = -1
+_REMOVED = -1
 
 
 def suppress(
@@ -51,25 +51,25 @@ def _sweep(
     kept = np.empty(min(limit, len(rows)), np.int64)
     for count in range(len(kept)):
         kept[count] = best = _best(leaders, 0, len(leaders), scores)
-        if best == _GONE:
+        if best == _REMOVED:
             return kept[:count]
         box = box_at(xyxy, best)
         # Left edges that are further apart than this leave an IoU under the threshold.
         reach = (box[2] - box[0]) * (1 - threshold) / threshold
         first = last = places[best]
-        alive[first] = _GONE
+        alive[first] = _REMOVED
         while first > 0 and xyxy[rows[first - 1], 0] >= box[0] - reach:
             first -= 1
         while last + 1 < len(rows) and xyxy[rows[last + 1], 0] <= min(box[0] + reach, box[2]):
             last += 1
         for place in range(first, last + 1):
             row = alive[place]
-            if row != _GONE and (across_classes or labels[row] == labels[best]):
+            if row != _REMOVED and (across_classes or labels[row] == labels[best]):
                 overlap = iou(box, box_at(xyxy, row))
                 if overlap > threshold:
                     scores[row] *= math.exp(-overlap * overlap / _SOFT_SIGMA) if soft else 0.0
                     if scores[row] <= floor:
-                        alive[place] = _GONE
+                        alive[place] = _REMOVED
         for block in range(first // _BLOCK, last // _BLOCK + 1):
             leaders[block] = _best(alive, block * _BLOCK, (block + 1) * _BLOCK, scores)
     return kept
@@ -78,9 +78,9 @@ def _sweep(
 @inlined
 def _best(rows: np.ndarray, start: int, stop: int, scores: np.ndarray) -> int:
     """The row with the highest score in that range. A tie goes to the earlier row."""
-    best, highest = _GONE, -math.inf
+    best, highest = _REMOVED, -math.inf
     for place in range(start, min(stop, len(rows))):
         row = rows[place]
-        if row != _GONE and (scores[row] > highest or (scores[row] == highest and row < best)):
+        if row != _REMOVED and (scores[row] > highest or (scores[row] == highest and row < best)):
             best, highest = row, scores[row]
     return best

@@ -13,34 +13,24 @@ from boxtrail.runtime.engines.base import Engine, Session
 from boxtrail.runtime.models.model_file import ModelFile
 from boxtrail.runtime.models.plans import is_plan
 
-__all__ = [
-    "ENGINES",
-    "GPU_ENGINES",
-    "Engine",
-    "Session",
-    "candidates",
-    "check_choice",
-    "choose_gpu",
-    "open_engine",
-    "wanted_gpu",
-]
+__all__ = ["Engine", "Session"]
 
 
-class _Engines(UserDict[str, Any]):
-    """Classes by name. Each is imported when it is asked for, since those for GPUs need the slow `onnx`."""
+class _LazyClasses(UserDict[str, Any]):
+    """Engine classes by name, each imported on first use: those for GPUs import the slow `onnx`."""
 
     def __getitem__(self, name: str) -> type[Engine]:
         found = self.data[name]
         return resolve_name(f"{__name__}.{found}") if isinstance(found, str) else found
 
 
-ENGINES = _Engines(
+ENGINES = _LazyClasses(
     openvino="open_vino:OpenVinoEngine",
     onnxruntime="onnx_runtime:OnnxRuntimeEngine",
     torch="py_torch:TorchEngine",
 )
 # In the order in which `auto` tries them.
-GPU_ENGINES = _Engines(
+GPU_ENGINES = _LazyClasses(
     tensorrt="tensor_rt:TensorRtEngine",
     torch="py_torch:TorchEngine",
     onnxruntime="onnx_runtime_cuda:OnnxRuntimeCudaEngine",
@@ -74,11 +64,11 @@ def choose_gpu(model: str | Path, engine: str, device: str | int) -> Gpu | None:
 
 
 def wanted_gpu(model: str | Path, engine: str, device: str | int) -> int | None:
-    """None for the CPU, which `auto` means unless the model or the engine cannot run there."""
+    """The GPU's index, or None for the CPU. `auto` is the CPU unless the model or the engine needs a GPU."""
     if is_plan(model) and (device == "cpu" or engine not in ("auto", "tensorrt")):
         raise InputError(f"{model} is a TensorRT plan, so it runs only with --engine tensorrt --device cuda")
-    index = _gpu_index(device)
-    return (index or 0) if index is not None or is_plan(model) or engine == "tensorrt" else None
+    index, needs_gpu = _gpu_index(device), engine in GPU_ENGINES and engine not in ENGINES
+    return (index or 0) if index is not None or is_plan(model) or needs_gpu else None
 
 
 def open_engine(model: ModelFile, engine: str, precision: str, gpu: Gpu | None = None) -> Engine:
@@ -86,7 +76,7 @@ def open_engine(model: ModelFile, engine: str, precision: str, gpu: Gpu | None =
 
 
 def candidates(model: ModelFile, engine: str, precision: str, gpu: Gpu | None) -> list[Engine]:
-    """What is installed and fits the choice, in the order in which to try it."""
+    """The installed engines that fit these options, in the order in which to try them."""
     names = [engine]
     if engine == "auto":
         names = ["tensorrt"] if model.plan else list(GPU_ENGINES) if gpu else ["openvino"]

@@ -1,4 +1,4 @@
-"""What every engine offers."""
+"""The interface of an inference engine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ from boxtrail.host import usable_cores
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.models.model_file import ModelFile
 
-_MOST_WORKERS = 8  # beyond this, more threads for each serve as well and hold less memory
+_MAX_WORKERS = 8  # on more cores, giving each worker more threads is as fast and takes less memory
 
 
 def cpu_concurrency() -> int:
     """How many frames the CPU works on at once."""
-    return min(usable_cores(), _MOST_WORKERS)
+    return min(usable_cores(), _MAX_WORKERS)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Interest:
 
     classes: np.ndarray  # int64, ascending
     conf: float
-    every_class: bool = False  # or only each anchor's best
+    every_class: bool = False  # if false, only each anchor's best class is read
 
 
 class Session(Protocol):
@@ -42,7 +42,10 @@ class Session(Protocol):
 
 
 class Engine(ABC):
-    name: ClassVar[str]
+    """Runs one model in one precision. To add an engine, subclass it and list it in `engines/__init__.py`."""
+
+    name: ClassVar[str]  # as in --engine
+    package: ClassVar[str]  # the Python package that it needs, which `doctor` looks for
 
     def __init__(self, model: ModelFile, precision: str, gpu: Gpu | None = None) -> None:
         self.model, self.gpu = model, gpu
@@ -65,7 +68,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _precisions(self) -> list[str]:
-        """What this model can run in here, fastest first."""
+        """The precisions that this model can run in on this machine, fastest first."""
 
     @abstractmethod
     def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:

@@ -11,13 +11,13 @@ import numpy as np
 
 from boxtrail.runtime.engines.base import Session
 
-Unpack = Callable[[np.ndarray], np.ndarray]  # from one frame's part of a lane's output to a new array
+Unpack = Callable[[np.ndarray], np.ndarray]  # from one frame's part of a runner's output to a new array
 
 
-class Lane(Protocol):
-    """One batch at a time, with buffers of its own.
+class BatchRunner(Protocol):
+    """Runs one batch at a time, in buffers of its own.
 
-    It always computes all its rows, so neither its kernels nor a result depend on what else was ready.
+    It always computes the full batch, so a frame's result does not depend on how many others were ready.
     """
 
     pixels: np.ndarray  # (batch, height, width, 3) uint8 RGB
@@ -26,20 +26,21 @@ class Lane(Protocol):
         """An output for each row, valid until the next call."""
 
 
-def share_lanes(lanes: Sequence[Lane], count: int, unpack: Unpack) -> list[Session]:
-    if count == len(lanes):
-        return [_LoneSession(lane, unpack) for lane in lanes]
-    batcher = _Batcher(lanes, unpack)
-    return [_SharedSession(batcher, np.zeros_like(lanes[0].pixels[0])) for _ in range(count)]
+def share_runners(runners: Sequence[BatchRunner], count: int, unpack: Unpack) -> list[Session]:
+    """`count` sessions whose frames run on these runners."""
+    if count == len(runners):
+        return [_LoneSession(runner, unpack) for runner in runners]
+    batcher = _Batcher(runners, unpack)
+    return [_SharedSession(batcher, np.zeros_like(runners[0].pixels[0])) for _ in range(count)]
 
 
 class _LoneSession:
-    def __init__(self, lane: Lane, unpack: Unpack) -> None:
-        self._lane, self._unpack = lane, unpack
-        self.pixels: np.ndarray = lane.pixels[0]
+    def __init__(self, runner: BatchRunner, unpack: Unpack) -> None:
+        self._runner, self._unpack = runner, unpack
+        self.pixels: np.ndarray = runner.pixels[0]
 
     def infer(self) -> np.ndarray:
-        return self._unpack(self._lane.run()[0])
+        return self._unpack(self._runner.run()[0])
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,15 @@ class _Request:
 
 @dataclass(frozen=True)
 class _Batch:
-    lane: Lane
+    runner: BatchRunner
     requests: list[_Request]
 
 
 class _Batcher:
     """It has no thread: the first caller in a batch runs it, and the others wait for their part."""
 
-    def __init__(self, lanes: Sequence[Lane], unpack: Unpack) -> None:
-        self._free, self._lane_count, self._size = list(lanes), len(lanes), len(lanes[0].pixels)
+    def __init__(self, runners: Sequence[BatchRunner], unpack: Unpack) -> None:
+        self._free, self._runner_count, self._size = list(runners), len(runners), len(runners[0].pixels)
         self._unpack = unpack
         self._waiting: deque[_Request] = deque()
         self._lock = threading.Lock()
@@ -76,7 +77,9 @@ class _Batcher:
 
     def _dispatch(self) -> None:
         """An idle device takes any frames. A busy one takes only a full batch, whose upload it overlaps."""
-        while self._free and len(self._waiting) >= (1 if len(self._free) == self._lane_count else self._size):
+        while self._free and len(self._waiting) >= (
+            1 if len(self._free) == self._runner_count else self._size
+        ):
             requests = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
             requests[0].inbox.put(_Batch(self._free.pop(), requests))
 
@@ -84,12 +87,12 @@ class _Batcher:
         replies: Sequence[np.ndarray | BaseException]
         try:
             for row, request in enumerate(batch.requests):
-                batch.lane.pixels[row] = request.pixels
-            replies = [self._unpack(output) for output in batch.lane.run()[: len(batch.requests)]]
+                batch.runner.pixels[row] = request.pixels
+            replies = [self._unpack(output) for output in batch.runner.run()[: len(batch.requests)]]
         except BaseException as error:
             replies = [error] * len(batch.requests)
         with self._lock:
-            self._free.append(batch.lane)
+            self._free.append(batch.runner)
             self._dispatch()
         for row, request in enumerate(batch.requests):
             request.inbox.put(replies[row])

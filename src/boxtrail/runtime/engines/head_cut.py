@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from boxtrail.runtime.engines.sparse_head import BINS, OUTPUT_TILE, Branch
+from boxtrail.runtime.engines.sparse_head import BINS, OUTPUT_TILE, BoxBranch
 
 _CHANNELS_LAST = [0, 2, 3, 1]
 
 
-class _OtherHeadError(Exception):
+class _UnknownHeadError(Exception):
     """The graph is not built as expected, so it must run whole."""
 
 
 @dataclass(frozen=True)
-class Level:
+class HeadLevel:
     stride: float
-    branch: Branch
+    branch: BoxBranch
 
 
-def cut_head(ov: Any, graph: Any, classes: np.ndarray) -> tuple[Any, list[Level]]:
-    """A graph that gives each level's features and the logits of `classes`, or this one and no levels."""
+def cut_head(ov: Any, graph: Any, classes: np.ndarray) -> tuple[Any, list[HeadLevel]]:
+    """A graph that gives each level's features and the logits of `classes`. An unknown head is not cut."""
     try:
         boxes, scores = _inputs(_inputs(graph.get_results()[0].output(0), "Result")[0], "Concat", 2)
         box_maps = _level_maps(_distributions(boxes))
@@ -31,8 +31,8 @@ def cut_head(ov: Any, graph: Any, classes: np.ndarray) -> tuple[Any, list[Level]
         for box_map, class_map in zip(box_maps, class_maps, strict=True):
             features, branch = _box_branch(box_map)
             outputs += [features, _chosen_logits(ov.opset13, class_map, classes)]
-            levels.append(Level(graph.input().shape[2] / features.shape[2], branch))
-    except _OtherHeadError:
+            levels.append(HeadLevel(graph.input().shape[2] / features.shape[2], branch))
+    except _UnknownHeadError:
         return graph, []
     # The CPU plugin already holds its tensors with channels last, so these transposes cost nothing.
     outputs = [ov.opset13.transpose(output, _CHANNELS_LAST).output(0) for output in outputs]
@@ -53,7 +53,7 @@ def _distributions(boxes: Any) -> Any:
             return tensor
         if node.get_type_name() not in ("ShapeOf", "Concat"):
             pending += node.input_values()
-    raise _OtherHeadError
+    raise _UnknownHeadError
 
 
 def _level_maps(joined: Any) -> list[Any]:
@@ -63,13 +63,13 @@ def _level_maps(joined: Any) -> list[Any]:
     return [_inputs(flattened, "Reshape")[0] for flattened in _inputs(joined, "Concat")]
 
 
-def _box_branch(tensor: Any) -> tuple[Any, Branch]:
+def _box_branch(tensor: Any) -> tuple[Any, BoxBranch]:
     arrays: list[np.ndarray] = []
     for side in (1, 3, 3):
         tensor, weights, bias = _convolution(_before_silu(tensor) if side == 3 else tensor, side)
         _expect(len(weights) % OUTPUT_TILE == 0)
         arrays[:0] = np.ascontiguousarray(weights.transpose(_CHANNELS_LAST).reshape(len(weights), -1)), bias
-    branch = Branch(*arrays)
+    branch = BoxBranch(*arrays)
     _expect(len(branch.last_weights) == 4 * BINS)
     return tensor, branch
 
@@ -120,4 +120,4 @@ def _inputs(tensor: Any, kind: str, count: int | None = None) -> list[Any]:
 
 def _expect(condition: bool) -> None:
     if not condition:
-        raise _OtherHeadError
+        raise _UnknownHeadError

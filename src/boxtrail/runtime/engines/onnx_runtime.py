@@ -22,7 +22,7 @@ def session_options(ort: Any, threads: int) -> Any:
 
 
 class OnnxRuntimeEngine(Engine):
-    name = "onnxruntime"
+    name = package = "onnxruntime"
 
     def _precisions(self) -> list[str]:
         vendors.require("onnxruntime", "The onnxruntime engine")
@@ -37,19 +37,22 @@ class OnnxRuntimeEngine(Engine):
 
         with self._loading():
             # A session's thread pool is shared by all its callers, so only one without a pool is shared.
-            runners = [load()] * count if threads == 1 else [load() for _ in range(count)]
-            return [_Session(runner, self.model.input_shape(shape)) for runner in runners]
+            ort_sessions = [load()] * count if threads == 1 else [load() for _ in range(count)]
+            return [
+                _OnnxRuntimeSession(ort_session, self.model.input_shape(shape))
+                for ort_session in ort_sessions
+            ]
 
 
-class _Session:
-    def __init__(self, runner: Any, input_shape: tuple[int, ...]) -> None:
-        self._runner = runner
-        source = runner.get_inputs()[0]
+class _OnnxRuntimeSession:
+    def __init__(self, ort_session: Any, input_shape: tuple[int, ...]) -> None:
+        self._ort_session = ort_session
+        source = ort_session.get_inputs()[0]
         self._planes = np.zeros(input_shape, np.float16 if "float16" in source.type else np.float32)
         self._inputs = {source.name: self._planes}
-        self._outputs = [runner.get_outputs()[0].name]
+        self._outputs = [ort_session.get_outputs()[0].name]
         self.pixels = np.zeros((*input_shape[2:], 3), np.uint8)
 
     def infer(self) -> np.ndarray:
         fill_planes(self.pixels, self._planes[0])
-        return self._runner.run(self._outputs, self._inputs)[0][0].astype(np.float32, copy=False)
+        return self._ort_session.run(self._outputs, self._inputs)[0][0].astype(np.float32, copy=False)

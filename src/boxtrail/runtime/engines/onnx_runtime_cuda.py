@@ -10,15 +10,15 @@ import numpy as np
 from boxtrail import vendors
 from boxtrail.errors import InputError
 from boxtrail.export import gpu_graph
-from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
-from boxtrail.runtime.engines.batching import Lane
+from boxtrail.runtime.engines.batched_engine import BatchedEngine, BatchSpec, runners_on
+from boxtrail.runtime.engines.batching import BatchRunner
 from boxtrail.runtime.engines.onnx_runtime import session_options
 
 _PROVIDER = "CUDAExecutionProvider"
 
 
 class OnnxRuntimeCudaEngine(BatchedEngine):
-    name = "onnxruntime"
+    name = package = "onnxruntime"
 
     def _precisions(self) -> list[str]:
         if "onnxruntime-gpu" not in vendors.builds("onnxruntime"):
@@ -28,28 +28,28 @@ class OnnxRuntimeCudaEngine(BatchedEngine):
             )
         return super()._precisions()
 
-    def _lanes(self, work: Work, count: int) -> list[Lane]:
+    def _runners(self, spec: BatchSpec, count: int) -> list[BatchRunner]:
         gpu = self.gpu
         assert gpu
         ort = vendors.load("onnxruntime", "The onnxruntime engine")
         complaint = _preload(ort)
         options = session_options(ort, threads=1)
-        options.add_free_dimension_override_by_name("batch", work.batch)  # so that shapes fold to constants
+        options.add_free_dimension_override_by_name("batch", spec.batch)  # so that shapes fold to constants
         # By default it times the convolution kernels and keeps the fastest, so results vary between runs.
         settings = {"device_id": gpu.index, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
-        graph = self._graph(work.shape)
+        graph = self._graph(spec.shape)
 
-        def lane() -> Lane:
-            runner = ort.InferenceSession(graph, options, [(_PROVIDER, settings)], enable_fallback=0)
-            if runner.get_providers()[0] != _PROVIDER:  # it falls back to the CPU whatever it is told
+        def runner() -> BatchRunner:
+            ort_session = ort.InferenceSession(graph, options, [(_PROVIDER, settings)], enable_fallback=0)
+            if ort_session.get_providers()[0] != _PROVIDER:  # it falls back to the CPU whatever it is told
                 cause = complaint or "check the NVIDIA driver, CUDA and cuDNN"
                 raise InputError(f"onnxruntime cannot start CUDA, and would run on the CPU: {cause}")
-            return BoundLane(ort, runner, work, "cuda", gpu.index)
+            return BoundRunner(ort, ort_session, spec, "cuda", gpu.index)
 
-        return lanes_on(gpu, lambda: [lane() for _ in range(count)])
+        return runners_on(gpu, lambda: [runner() for _ in range(count)])
 
 
-@cache  # only before the first frame: meanwhile, it takes what any other thread prints
+@cache  # once, before the first frame, because the redirect also swallows what other threads print
 def _preload(ort: Any) -> str:
     """Load NVIDIA's libraries, and give the first complaint. It would print them, and stdout may be JSON."""
     with redirect_stdout(io.StringIO()) as complaints:
@@ -57,25 +57,25 @@ def _preload(ort: Any) -> str:
     return complaints.getvalue().partition("\n")[0]
 
 
-class BoundLane:
-    """Its inputs stay on the device, and its one output is bound to an array here."""
+class BoundRunner:
+    """Uses ONNX Runtime's I/O binding: inputs stay on the device, and outputs go straight to arrays."""
 
-    def __init__(self, ort: Any, runner: Any, work: Work, device: str, index: int) -> None:
-        self._runner, self._binding = runner, runner.io_binding()
-        self.pixels = np.zeros((work.batch, *work.shape, 3), np.uint8)
-        inputs = {gpu_graph.PIXELS: self.pixels, **work.constants}
+    def __init__(self, ort: Any, ort_session: Any, spec: BatchSpec, device: str, index: int) -> None:
+        self._ort_session, self._binding = ort_session, ort_session.io_binding()
+        inputs = spec.blank_inputs()
+        self.pixels = inputs[gpu_graph.PIXELS]
         self._inputs = {
             name: ort.OrtValue.ortvalue_from_numpy(array.copy(), device, index)
             for name, array in inputs.items()
         }
         for name, value in self._inputs.items():
             self._binding.bind_ortvalue_input(name, value)
-        (self._output,) = runner.run([work.output], inputs)  # this gives its shape, and warms up
+        (self._output,) = ort_session.run([spec.output], inputs)  # this gives its shape, and warms up
         self._binding.bind_output(
-            work.output, "cpu", 0, np.float32, self._output.shape, self._output.ctypes.data
+            spec.output, "cpu", 0, np.float32, self._output.shape, self._output.ctypes.data
         )
 
     def run(self) -> np.ndarray:
         self._inputs[gpu_graph.PIXELS].update_inplace(self.pixels)
-        self._runner.run_with_iobinding(self._binding)
+        self._ort_session.run_with_iobinding(self._binding)
         return self._output

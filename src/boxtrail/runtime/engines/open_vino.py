@@ -9,14 +9,14 @@ import numpy as np
 from boxtrail import vendors
 from boxtrail.errors import BoxtrailError
 from boxtrail.runtime.engines.base import Engine, Interest, Session
-from boxtrail.runtime.engines.head_cut import Level, cut_head
+from boxtrail.runtime.engines.head_cut import HeadLevel, cut_head
 from boxtrail.runtime.engines.sparse_head import decode_level, logit_floor
 from boxtrail.runtime.frames.letterbox import Shape
 
 _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 # A session with its own copy of the model runs on the caller's thread, which saves two hand-overs a frame.
 # More sessions than this share one copy, to save memory.
-_MOST_COPIES = 2
+_MAX_COPIES = 2
 _DENSE_BELOW = 0.01  # under this floor so many anchors score that the whole head is faster
 
 
@@ -30,13 +30,13 @@ def _core() -> Any:
 
 
 @cache
-def _first_to_compile() -> int:
-    """A process id. A forked child inherits it, with OpenVINO's thread pool but none of its threads."""
+def _first_process_id() -> int:
+    """A forked child inherits this value, and OpenVINO's thread pool, but none of its threads."""
     return os.getpid()
 
 
 class OpenVinoEngine(Engine):
-    name = "openvino"
+    name = package = "openvino"
     graph: bytes | None = None  # ONNX to run in place of the model's file
 
     def _precisions(self) -> list[str]:
@@ -46,12 +46,12 @@ class OpenVinoEngine(Engine):
         return [precision for precision in ("bf16", "fp32", "fp16") if precision.upper() in native]
 
     def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
-        if _first_to_compile() != os.getpid():
+        if _first_process_id() != os.getpid():
             raise BoxtrailError(
                 "OpenVINO hangs in a process that was forked after a model had run; "
                 'start workers with multiprocessing.get_context("spawn")'
             )
-        streams = count if count > _MOST_COPIES else 1
+        streams = count if count > _MAX_COPIES else 1
         settings = {
             "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": streams * threads,
@@ -62,12 +62,14 @@ class OpenVinoEngine(Engine):
         with self._loading():
             graph = _core().read_model(self.graph or self.model.path)
             graph.reshape(list(self.model.input_shape(shape)))
-            levels: list[Level] = []
+            levels: list[HeadLevel] = []
             if interest and interest.conf >= _DENSE_BELOW:
                 graph, levels = cut_head(_vendor(), graph, interest.classes)
             graph = _with_pixel_input(graph, self.model.channels)
             copies = [_core().compile_model(graph, "CPU", settings) for _ in range(count // streams)]
-            sessions = [_Session(compiled, streams > 1) for compiled in copies for _ in range(streams)]
+            sessions = [
+                _OpenVinoSession(compiled, streams > 1) for compiled in copies for _ in range(streams)
+            ]
         if interest and levels:
             return [_SparseSession(session, levels, interest, len(self.model.names)) for session in sessions]
         return list(sessions)
@@ -87,7 +89,7 @@ def _with_pixel_input(graph: Any, channels: int) -> Any:
     return steps.build()
 
 
-class _Session:
+class _OpenVinoSession:
     def __init__(self, compiled: Any, is_shared: bool) -> None:
         self._request, self._is_shared = compiled.create_infer_request(), is_shared
         batch = self._request.get_input_tensor().data
@@ -110,7 +112,9 @@ class _Session:
 
 
 class _SparseSession:
-    def __init__(self, trunk: _Session, levels: list[Level], interest: Interest, class_count: int) -> None:
+    def __init__(
+        self, trunk: _OpenVinoSession, levels: list[HeadLevel], interest: Interest, class_count: int
+    ) -> None:
         self._trunk, self.pixels = trunk, trunk.pixels
         maps = trunk.outputs()  # their shapes are static, so every run refills these buffers
         floor = logit_floor(interest.conf)

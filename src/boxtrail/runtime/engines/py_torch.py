@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from boxtrail import vendors
-from boxtrail.cuda import Gpu, Stream
+from boxtrail.cuda import CudaStream, Gpu
 from boxtrail.errors import InputError
 from boxtrail.export import gpu_graph
-from boxtrail.runtime.engines.batched import BatchedEngine, Work, lanes_on
-from boxtrail.runtime.engines.batching import Lane
+from boxtrail.runtime.engines.batched_engine import BatchedEngine, BatchSpec, runners_on
+from boxtrail.runtime.engines.batching import BatchRunner
 
 _PURPOSE = "The torch engine"
 _WARM_UP_RUNS = 2  # cuDNN picks its kernels and takes its memory, which a graph must not record
 
 
 class TorchEngine(BatchedEngine):
-    name = "torch"
+    name = package = "torch"
 
     @property
     def concurrency(self) -> int:
@@ -36,8 +36,8 @@ class TorchEngine(BatchedEngine):
         offered = super()._precisions()
         return offered if self.gpu else offered[::-1]
 
-    def _lanes(self, work: Work, count: int) -> list[Lane]:
-        from boxtrail.runtime.engines.torch_program import Program  # its imports would slow every start
+    def _runners(self, spec: BatchSpec, count: int) -> list[BatchRunner]:
+        from boxtrail.runtime.engines.torch_program import TorchProgram  # its imports would slow every start
 
         torch, gpu = vendors.load("torch", _PURPOSE), self.gpu
         if gpu and not torch.cuda.is_available():
@@ -45,26 +45,26 @@ class TorchEngine(BatchedEngine):
                 f"torch {torch.__version__} cannot use this GPU; install a build of it for the driver's "
                 "CUDA version, which nvidia-smi shows: see pytorch.org/get-started"
             )
-        graph, inputs = self._graph(work.shape), partial(_inputs, torch, work, self.device)
-        if not gpu:
-            program = Program(torch, graph, inputs(), work.output)
-            return [_CpuLane(program, inputs()) for _ in range(count)]
+        graph = self._graph(spec.shape)
 
-        def capture() -> list[Lane]:
+        def inputs() -> dict[str, Any]:
+            arrays = spec.blank_inputs()
+            return {name: torch.tensor(array, device=self.device) for name, array in arrays.items()}
+
+        if not gpu:
+            program = TorchProgram(torch, graph, inputs(), spec.output)
+            return [_CpuRunner(program, inputs()) for _ in range(count)]
+
+        def capture() -> list[BatchRunner]:
             # The same kernels on every run, and FP32 that is not cut to the 10 bits of TF32.
             with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-                program = Program(torch, graph, inputs(), work.output)
-                return [_CudaLane(torch.cuda, gpu, program, inputs()) for _ in range(count)]
+                program = TorchProgram(torch, graph, inputs(), spec.output)
+                return [_CudaRunner(torch.cuda, gpu, program, inputs()) for _ in range(count)]
 
-        return lanes_on(gpu, capture)
-
-
-def _inputs(torch: Any, work: Work, device: str) -> dict[str, Any]:
-    arrays = {gpu_graph.PIXELS: np.zeros((work.batch, *work.shape, 3), np.uint8), **work.constants}
-    return {name: torch.tensor(array, device=device) for name, array in arrays.items()}
+        return runners_on(gpu, capture)
 
 
-class _CpuLane:
+class _CpuRunner:
     def __init__(self, program: Callable[..., Any], inputs: dict[str, Any]) -> None:
         self._infer = partial(program, inputs)
         self.pixels: np.ndarray = inputs[gpu_graph.PIXELS].numpy()
@@ -73,11 +73,11 @@ class _CpuLane:
         return self._infer().contiguous().numpy()
 
 
-class _CudaLane:
+class _CudaRunner:
     """A stream of its own, with pinned buffers at both ends of one CUDA graph."""
 
     def __init__(self, cuda: Any, gpu: Gpu, program: Callable[..., Any], inputs: dict[str, Any]) -> None:
-        self._read_by_graph = program, inputs  # it holds only their addresses
+        self._read_by_graph = program, inputs  # the graph holds only their addresses, so keep them alive
         self._cuda, self._frames, self._graph = cuda, inputs[gpu_graph.PIXELS], cuda.CUDAGraph()
         with cuda.device(gpu.index):
             cuda.synchronize()  # the weights went up on another stream
@@ -85,11 +85,11 @@ class _CudaLane:
             with cuda.stream(capturing):
                 for _ in range(_WARM_UP_RUNS):
                     program(inputs)
-                # Relaxed, since the garbage collector may free an earlier lane in the middle of it.
+                # Relaxed, since the garbage collector may free an earlier runner in the middle of it.
                 with cuda.graph(self._graph, stream=capturing, capture_error_mode="relaxed"):
                     self._result = program(inputs).contiguous()
-        # Torch deals out the same 32 streams in turn, so a later capture would swallow work on one of those.
-        self._stream = Stream(gpu)
+        # Not one of torch's 32 pooled streams: a later capture on the same one would record this work.
+        self._stream = CudaStream(gpu)
         self._torch_stream = cuda.ExternalStream(self._stream.handle, gpu.index)
         self.pixels = self._stream.pinned_array(tuple(self._frames.shape), np.uint8)
         self._output = self._stream.pinned_array(tuple(self._result.shape), np.float32)

@@ -18,7 +18,7 @@ _BLOCK = 16 * _ROW_TILE  # patches gathered at once, to stay in cache
 _OUTSIDE = -1
 
 
-class Branch(NamedTuple):
+class BoxBranch(NamedTuple):
     """Two 3x3 convolutions with SiLU, then a 1x1. Weights are (outputs, rows * columns * inputs)."""
 
     first_weights: np.ndarray
@@ -42,7 +42,7 @@ def decode_level(
     stride: float,
     classes: np.ndarray,
     class_count: int,
-    branch: Branch,
+    branch: BoxBranch,
 ) -> np.ndarray:
     """The model's raw output, (4 + class_count, n), for the n anchors with a logit above `floor`.
 

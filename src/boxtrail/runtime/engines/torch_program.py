@@ -11,14 +11,14 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from boxtrail.errors import InputError
-from boxtrail.export.ordering import needed_nodes
+from boxtrail.export.graphs import needed_nodes
 
 # How many of an operator's inputs are data. The rest are sizes and axes, which stay on the CPU.
 _DATA_INPUTS = dict.fromkeys(("ReduceMax", "Reshape", "Resize", "Slice", "Split"), 1)
 
 
-class Program:
-    """For inputs of the shapes of `examples`. Whatever follows from those shapes is computed once, here."""
+class TorchProgram:
+    """Call it with inputs shaped like `examples`. What depends only on those shapes is computed once."""
 
     def __init__(self, torch: Any, graph: bytes, examples: dict[str, Any], output: str) -> None:
         model = onnx.load_from_string(graph)
@@ -93,7 +93,7 @@ def _with_silu(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
 
 
 class _Operators:
-    """Those of YOLO's raw heads. An attribute that is not named here is an error, never ignored."""
+    """The ONNX operators in a YOLO model. An attribute that is not named here is an error, never ignored."""
 
     def __init__(self, torch: Any) -> None:
         self._torch, self._layers = torch, torch.nn.functional

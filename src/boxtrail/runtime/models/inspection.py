@@ -2,6 +2,7 @@
 
 import ast
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +14,27 @@ from boxtrail import defaults, vendors
 from boxtrail.cuda import Gpu, find_gpu
 from boxtrail.errors import InputError
 from boxtrail.export import gpu_graph
+from boxtrail.export.graphs import has_fp16_weights, real_inputs
 from boxtrail.export.planes import CHANNELS
 from boxtrail.export.tasks import require_yolo_detector
 from boxtrail.names import ClassNames
 from boxtrail.runtime.models import plans
 from boxtrail.runtime.models.model_file import Layout, ModelFile
 
-_SELECTING = {"TopK", "NonMaxSuppression"}
+_BOX_SELECTION = {"TopK", "NonMaxSuppression"}
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger"}
-_KEEPING_VALUES = {"Cast", "Identity", "QuantizeLinear", "DequantizeLinear"}
+_PASS_THROUGH = {"Cast", "Identity", "QuantizeLinear", "DequantizeLinear"}
 _REARRANGING = {"Reshape", "Transpose", "Squeeze", "Unsqueeze"}
 _COARSEST_SCORE_STEP = 0.1  # a sound INT8 model has 1/255, and one that shares it with pixels 1 or more
 _STRIDES = (2, 4, 8, 16, 32, 64, 128)
 _YOLOV5_ANCHORS_PER_CELL = 3
 _INPUT_FORM = "batch x 3 (or 1) x height x width"
-_MOST_BATCHED = 8
-_MOST_LISTED = 1000  # boxes or classes, for a plan that does not say
+_MAX_BATCH = 8
+_MAX_LISTED = 1000  # boxes or classes, for a plan that does not say
 
 
 def inspect_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
-    """A plan can be read only on a GPU: by default, the first."""
+    """Read a model's classes, input and output layout. A plan is loaded on `gpu`, by default the first."""
     if plans.is_plan(path):
         return _inspect_plan(path, gpu or find_gpu(0))
     model = _read(path)
@@ -46,8 +48,7 @@ def inspect_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
     layout, classes = _layout(path, graph, operators, (batch or 1, channels), shape, len(names))
     _require_fine_scores(path, graph, layout)
     # A graph that picks its own boxes may be traced for one frame, whatever its input says.
-    most = 1 if layout is Layout.FINAL else _MOST_BATCHED
-    is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in graph.initializer)
+    most = 1 if layout is Layout.FINAL else _MAX_BATCH
     return ModelFile(
         path=path,
         label=str(path),
@@ -57,7 +58,7 @@ def inspect_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
         shape=shape,
         channels=channels,
         stride=_stride(metadata),
-        precision="int8" if operators & _QUANTISED else "fp16" if is_half else "fp32",
+        precision="int8" if operators & _QUANTISED else "fp16" if has_fp16_weights(graph) else "fp32",
     )
 
 
@@ -82,8 +83,8 @@ def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
         output = [max(side, 0) for side in plans.new_context(plan, usual).get_tensor_shape(target)]
     names, options = _names(path, repr(metadata.get("names", {}))), metadata.get("args") or {}
     # A plan's layers cannot be seen, so a short list of six columns is taken for finished boxes.
-    if len(output) == 3 and output[2] == 6 and (0 < output[1] <= _MOST_LISTED or options.get("nms")):
-        layout, classes = Layout.FINAL, len(names) or _MOST_LISTED
+    if len(output) == 3 and output[2] == 6 and (0 < output[1] <= _MAX_LISTED or options.get("nms")):
+        layout, classes = Layout.FINAL, len(names) or _MAX_LISTED
     else:
         layout, classes = _anchor_layout(path, output, usual[sides], len(names))
     return ModelFile(
@@ -91,7 +92,7 @@ def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
         label=str(path),
         names=ClassNames({number: names[number] for number in range(classes)}),
         layout=layout,
-        batches=range(least[0], max(least[0], min(most[0], _MOST_BATCHED)) + 1),
+        batches=range(least[0], max(least[0], min(most[0], _MAX_BATCH)) + 1),
         shape=usual[sides] if least[sides] == most[sides] else None,
         channels=channels,
         stride=_stride(metadata),
@@ -101,7 +102,7 @@ def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
 
 
 def _plan_precision(options: dict[str, Any]) -> str:
-    """From the export's options, as Ultralytics names them now or did before."""
+    """Ultralytics records it as `quantize`, and once did as `half` and `int8`."""
     bits = options.get("quantize") or (8 if options.get("int8") else 16 if options.get("half") else 32)
     return next((name for name, width in plans.BITS.items() if width == bits), "unknown")
 
@@ -112,10 +113,9 @@ def _stride(metadata: dict[str, Any]) -> int:
 
 
 def _read(path: Path) -> onnx.ModelProto:
-    try:
+    model = onnx.ModelProto()
+    with suppress(DecodeError, OSError):
         model = onnx.load(path, format="protobuf", load_external_data=False)
-    except (DecodeError, OSError) as error:
-        raise InputError(f"{path} is not an ONNX model, or it is cut short") from error
     if not model.graph.input or not model.graph.output:
         raise InputError(f"{path} is not an ONNX model, or it is cut short")
     entries = (entry for weight in model.graph.initializer for entry in weight.external_data)
@@ -137,8 +137,7 @@ def _names(path: Path, text: str) -> ClassNames:
 
 def _input(path: Path, graph: onnx.GraphProto) -> tuple[int, int, tuple[int, int] | None]:
     """The batch size, the channels, and the height and width. If not fixed, those are 0 and None."""
-    weights = {weight.name for weight in graph.initializer}  # old exporters list these as inputs
-    inputs = [tensor for tensor in graph.input if tensor.name not in weights]
+    inputs = real_inputs(graph)
     if len(inputs) == 1 and inputs[0].type.tensor_type.elem_type in (TensorProto.FLOAT, TensorProto.FLOAT16):
         match _dimensions(inputs[0]):
             case [batch, channels, height, width] if channels in CHANNELS:
@@ -148,11 +147,11 @@ def _input(path: Path, graph: onnx.GraphProto) -> tuple[int, int, tuple[int, int
 
 
 def _task_by_structure(graph: onnx.GraphProto, operators: set[str]) -> str:
-    """For a file with no metadata, where a pose model's output has the shape of a 52-class detector's."""
+    """The task of a file with no metadata. Shapes alone would take a pose model for a 52-class detector."""
     first, *others = (_dimensions(tensor) for tensor in graph.output)
     if len(first) == 3 and [len(other) for other in others] == [4]:
         return "segment"
-    if operators & _SELECTING:
+    if operators & _BOX_SELECTION:
         has_extras = len(first) == 3 and first[2] > 6
     elif len(first) == 2:
         return "classify"
@@ -169,7 +168,7 @@ def _last_operators(graph: onnx.GraphProto) -> list[str]:
         node = makers.pop(pending.pop(), onnx.NodeProto())
         if node.op_type == "Concat":
             pending += reversed(node.input)
-        elif node.op_type in _KEEPING_VALUES:
+        elif node.op_type in _PASS_THROUGH:
             pending += node.input[:1]
         else:
             operators.append(node.op_type)
@@ -177,7 +176,7 @@ def _last_operators(graph: onnx.GraphProto) -> list[str]:
 
 
 def _require_fine_scores(path: Path, graph: onnx.GraphProto, layout: Layout) -> None:
-    """Follows the scores back from the output. Quantised together with pixels, they round to 0 or 1."""
+    """Refuse an INT8 model that gives scores and box pixels one scale, which rounds scores to 0 or 1."""
     makers = {name: node for node in graph.node for name in node.output}
     constants = {weight.name: weight for weight in graph.initializer}
     constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
@@ -193,7 +192,7 @@ def _require_fine_scores(path: Path, graph: onnx.GraphProto, layout: Layout) -> 
                 )
         if node.op_type == "Concat" and layout is not Layout.FINAL:
             name = node.input[-1]
-        elif node.op_type in _KEEPING_VALUES | _REARRANGING:
+        elif node.op_type in _PASS_THROUGH | _REARRANGING:
             name = node.input[0]
 
 
@@ -207,15 +206,15 @@ def _layout(
 ) -> tuple[Layout, int]:
     """The layout and the number of classes. What fits no layout exactly is refused, never guessed at."""
     output = _dimensions(graph.output[0])
-    if not any(output[1:]) or (operators & _SELECTING and not output[-1]):
+    if not any(output[1:]) or (operators & _BOX_SELECTION and not output[-1]):
         shape = shape or (defaults.IMGSZ, defaults.IMGSZ)
         output = _output_at(path, [*batch_and_channels, *shape])
-    if not operators & _SELECTING:
+    if not operators & _BOX_SELECTION:
         if not named and _last_operators(graph) == ["Transpose"]:
-            raise _misfit(path, output, named)
+            raise _unknown_layout(path, output, named)
         return _anchor_layout(path, output, shape, named)
     if len(output) != 3 or output[2] != 6:
-        raise _misfit(path, output, named)
+        raise _unknown_layout(path, output, named)
     # Unnamed classes can only be bounded: no layer is narrower than their number.
     widths = (weight.dims[0] for weight in graph.initializer if len(weight.dims) == 4)
     return Layout.FINAL, named or max(widths, default=1)
@@ -236,10 +235,10 @@ def _anchor_layout(
                 return Layout.OBJECTNESS, columns - 5
             if rows > 4 and _could_be_cells(columns, shape):
                 return Layout.RAW, rows - 4
-    raise _misfit(path, output, named)
+    raise _unknown_layout(path, output, named)
 
 
-def _misfit(path: Path, output: list[int], named: int) -> InputError:
+def _unknown_layout(path: Path, output: list[int], named: int) -> InputError:
     sides = " x ".join(str(side or "?") for side in output)
     return InputError(
         f"{path} gives an output of {sides}{f' for {named} classes' if named else ''}, "
@@ -259,7 +258,7 @@ def _could_be_cells(count: float, shape: tuple[int, int] | None) -> bool:
 
 
 def _output_at(path: Path, input_shape: list[int]) -> list[int]:
-    """For a graph that does not state its output's shape."""
+    """The output's shape for that input, as OpenVINO infers it, for a graph that does not state it."""
     core = vendors.load("openvino", "reading a model's output shape").Core()
     try:
         graph = core.read_model(path)

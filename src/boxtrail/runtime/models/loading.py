@@ -25,7 +25,7 @@ from boxtrail.runtime.models.plans import is_plan
 
 logger = logging.getLogger(__name__)
 
-_RECIPE = 1  # raise it when `export_onnx` changes what it writes
+_CACHE_VERSION = 1  # raise it when `export_onnx` changes what it writes
 _EXPORTERS = ("ultralytics", "torch", "onnxslim")
 _CHOICES = "pass a .pt, .onnx or .engine file, or one of " + ", ".join(OFFICIAL_MODELS)
 
@@ -44,6 +44,7 @@ def load_model(model: str | Path, gpu: Gpu | None = None) -> ModelFile:
 
 
 def resolve_model(model: str | Path) -> Path:
+    """The ONNX file or plan to run for `model`."""
     path = model_path(model)
     if path.suffix.lower() != ".pt":
         return path
@@ -72,7 +73,7 @@ def untrained_model(name: str) -> Path:
 
 
 def _cached_export(key: str, label: str, export: Callable[[], bytes]) -> Path:
-    folder, stem = cache_folder() / "models", f"{key}-{_RECIPE}"
+    folder, stem = cache_folder() / "models", f"{key}-{_CACHE_VERSION}"
     versions = [vendors.version(package) for package in _EXPORTERS]
     exported = folder / f"{stem}-{zlib.crc32(str(versions).encode()):08x}.onnx"
     if exported.exists():

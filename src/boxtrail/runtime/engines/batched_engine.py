@@ -1,4 +1,4 @@
-"""What the GPU engines share: the graph that they run, and how sessions are spread over batches."""
+"""The base class of the GPU engines, which run several sessions' frames as one batch."""
 
 import math
 import threading
@@ -17,23 +17,26 @@ from boxtrail.export import gpu_graph
 from boxtrail.export.half import to_fp16
 from boxtrail.jit import kernel
 from boxtrail.runtime.engines.base import Engine, Interest, Session
-from boxtrail.runtime.engines.batching import Lane, share_lanes
+from boxtrail.runtime.engines.batching import BatchRunner, share_runners
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.models.model_file import Layout, ModelFile
 
-_MOST_LANES = 4  # for a model of one frame at a time; larger batches get two
+_MAX_RUNNERS = 4  # for a model of one frame at a time; larger batches get two
 # Setting up may wait for the whole GPU, which spoils a CUDA graph that another thread is capturing.
 _SETTING_UP = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Work:
-    """What a lane is for."""
+class BatchSpec:
+    """The inputs and outputs of a batch runner."""
 
     shape: Shape
     batch: int
-    output: str  # the one that comes down
+    output: str  # the one to copy back from the device
     constants: dict[str, np.ndarray]  # the inputs other than the pixels
+
+    def blank_inputs(self) -> dict[str, np.ndarray]:
+        return {gpu_graph.PIXELS: np.zeros((self.batch, *self.shape, 3), np.uint8), **self.constants}
 
 
 def graph_for_gpu(graph: bytes, model: ModelFile, shape: Shape) -> bytes:
@@ -41,21 +44,21 @@ def graph_for_gpu(graph: bytes, model: ModelFile, shape: Shape) -> bytes:
     return gpu_graph.for_gpu(graph, shape, model.batches, classes)
 
 
-def lanes_on(gpu: Gpu, make: Callable[[], Sequence[Lane]]) -> list[Lane]:
-    """Lanes that are made, run and freed with `gpu` current, on whichever thread that happens."""
+def runners_on(gpu: Gpu, make: Callable[[], Sequence[BatchRunner]]) -> list[BatchRunner]:
+    """Batch runners that are made, run and freed with `gpu` current, on whichever thread that happens."""
     with _SETTING_UP, gpu.current():
-        return [_GpuLane(gpu, lane) for lane in make()]
+        return [_GpuRunner(gpu, runner) for runner in make()]
 
 
-class _GpuLane:
-    def __init__(self, gpu: Gpu, lane: Lane) -> None:
-        self._gpu, self._lane, self.pixels = gpu, lane, lane.pixels
+class _GpuRunner:
+    def __init__(self, gpu: Gpu, runner: BatchRunner) -> None:
+        self._gpu, self._runner, self.pixels = gpu, runner, runner.pixels
         gpu.release_with(self)
 
     def run(self) -> np.ndarray:
         try:
             with self._gpu.current():
-                return self._lane.run()
+                return self._runner.run()
         except Exception as error:  # the vendors' errors share no other base
             cause = vendors.error_line(error)
             raise BoxtrailError(f"inference failed on cuda:{self._gpu.index}: {cause}") from error
@@ -65,7 +68,7 @@ class BatchedEngine(Engine):
     @property
     def concurrency(self) -> int:
         """Enough to fill one batch while another runs."""
-        return max(2 * self.model.batches[-1], _MOST_LANES)
+        return max(2 * self.model.batches[-1], _MAX_RUNNERS)
 
     def _precisions(self) -> list[str]:
         return ["fp16", "fp32"] if self.model.precision == "fp32" else [self.model.precision]
@@ -80,17 +83,18 @@ class BatchedEngine(Engine):
                 wanted[0, interest.classes] = 1
                 output = gpu_graph.BEST
                 unpack = partial(spread_best, conf=np.float32(interest.conf), class_count=class_count)
-        lane_count = min(count, _MOST_LANES if batch == 1 else 2)
+        runner_count = min(count, _MAX_RUNNERS if batch == 1 else 2)
         with self._loading():
-            lanes = self._lanes(Work(shape, batch, output, constants), lane_count)
-        return share_lanes(lanes, count, unpack)
+            runners = self._runners(BatchSpec(shape, batch, output, constants), runner_count)
+        return share_runners(runners, count, unpack)
 
     @abstractmethod
-    def _lanes(self, work: Work, count: int) -> list[Lane]:
-        """Lanes that can run at once."""
+    def _runners(self, spec: BatchSpec, count: int) -> list[BatchRunner]:
+        """`count` batch runners that can run at the same time."""
 
     @property
     def _picks_best(self) -> bool:
+        """Whether the graph can reduce each anchor's scores to its best class before they are copied."""
         return self.model.layout is Layout.RAW
 
     def _graph(self, shape: Shape) -> bytes:

@@ -1,4 +1,4 @@
-"""Building a TensorRT plan, on TensorRT 10 and 11 alike. Precision comes from the graph."""
+"""Building a plan (an .engine file's compiled model) on TensorRT 10 or 11, in the graph's precision."""
 
 from collections import deque
 from functools import cache
@@ -33,15 +33,15 @@ def _error_log(trt: Any) -> Any:
     return Log()
 
 
-def start(trt: Any, kind: Any) -> Any:
-    """A Builder or a Runtime."""
+def create(trt: Any, kind: Any) -> Any:
+    """Make a TensorRT `Builder` or `Runtime` that logs to our error log."""
     try:
         return kind(_error_log(trt))
     except TypeError as error:  # how its bindings report that CUDA did not start
-        raise InputError(f"TensorRT cannot start on this GPU: {reason()}") from error
+        raise InputError(f"TensorRT cannot start on this GPU: {last_error()}") from error
 
 
-def reason() -> str:
+def last_error() -> str:
     """Why a call failed, on one line. TensorRT's calls return None or False, and log the cause."""
     text = _errors[0] if _errors else "it gave no reason"
     _errors.clear()
@@ -50,11 +50,11 @@ def reason() -> str:
 
 def build_plan(trt: Any, graph: bytes, batches: range, timings: bytes) -> tuple[bytes, bytes]:
     """The plan for the current GPU, and the timing cache after it. Empty `timings` start a new cache."""
-    builder = start(trt, trt.Builder)
+    builder = create(trt, trt.Builder)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, _error_log(trt))
     if not parser.parse(graph):
-        cause = " ".join(parser.get_error(0).desc().split()) if parser.num_errors else reason()
+        cause = " ".join(parser.get_error(0).desc().split()) if parser.num_errors else last_error()
         _errors.clear()
         raise InputError(f"TensorRT cannot read the model: {cause}")
 
@@ -66,17 +66,17 @@ def build_plan(trt: Any, graph: bytes, batches: range, timings: bytes) -> tuple[
         profile = builder.create_optimization_profile()
         profile.set_shape(frames.name, least, most, most)
         if config.add_optimization_profile(profile) < 0:
-            raise InputError(f"TensorRT refuses batches of up to {batches[-1]}: {reason()}")
+            raise InputError(f"TensorRT refuses batches of up to {batches[-1]}: {last_error()}")
     for blob in (timings, b""):  # a cache that is damaged, or from another driver, costs only time
         timing_cache = config.create_timing_cache(blob)
         if timing_cache is not None and config.set_timing_cache(timing_cache, False):
             break
     else:
-        raise InputError(f"TensorRT cannot start a timing cache: {reason()}")
+        raise InputError(f"TensorRT cannot start a timing cache: {last_error()}")
     _errors.clear()
 
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise InputError(f"TensorRT cannot build the model: {reason()}")
+        raise InputError(f"TensorRT cannot build the model: {last_error()}")
     _errors.clear()  # of tactics that it passed over
     return bytes(plan), bytes(timing_cache.serialize())
