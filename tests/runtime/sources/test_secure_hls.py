@@ -114,14 +114,17 @@ def test_a_redirect_is_followed_without_the_password(certificate, toy_model, tmp
         ("none.m3u8", "", "no stream at that path"),
         ("a.m3u8", "#EXTINF:1,\n{file}", "not an http or https URL"),
         ("a.m3u8", "#EXT-X-STREAM-INF:BANDWIDTH=1\n{file}", "not an http or https URL"),
-        ("moved/a.m3u8?{file}", "", "status 302"),
+        ("moved/a.m3u8?{file}", "", "not an http or https URL"),
         ("a.m3u8", "#EXTINF:1,\n{stranger}/a.ts", "not trusted; add its own certificate"),
         ("a.m3u8", "#EXTINF:1,\n{misnamed}/a.ts", "for another host name"),
         ("a.m3u8", '#EXT-X-KEY:METHOD=AES-128,URI="a.m3u8"\n#EXTINF:1,\na.ts', "encrypted"),
         ("a.m3u8", "#EXTINF:1,\na.ts", "too large"),
     ],
 )
-def test_a_fault_is_named_without_secrets(certificate, refusal, tmp_path, monkeypatch, path, lines, cause):
+def test_a_fault_is_named_without_secrets(
+    certificate, refusal, tmp_path, monkeypatch, caplog, path, lines, cause
+):
+    caplog.set_level("DEBUG")
     monkeypatch.setattr(secure_hls, "_MOST_BYTES", 1000)
     segment = toys.write_video(tmp_path / "a.ts", numbered_scenes(10), "libx264", AS_A_CAMERA)
     handler, own = recorder(tmp_path), serving(certificate)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from time import perf_counter
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import av
@@ -19,10 +20,12 @@ from boxtrail import defaults
 from boxtrail.runtime.sources import finished_files, tls
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.frame_pace import FramePace
-from boxtrail.runtime.sources.secure_hls import Fetcher
 from boxtrail.runtime.sources.tls_tunnel import TlsTunnel
 from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 from boxtrail.runtime.sources.webcam import UnsupportedModeError, WebcamMode, copy_packet, open_webcam
+
+if TYPE_CHECKING:
+    from boxtrail.runtime.sources.secure_hls import HlsDownloader
 
 # In seconds.
 OPEN_TIMEOUT = 10.0
@@ -108,7 +111,7 @@ class Connection:
         self._tunnel: TlsTunnel | None = None
         self._may_be_file = False
         self._trial_end = -math.inf
-        self._fetcher: Fetcher | None = None
+        self._downloader: HlsDownloader | None = None
         self._is_timed = True
         self._packets: deque[tuple[av.Packet, float]] = deque()
         self._skipped = 0
@@ -224,10 +227,10 @@ class Connection:
                 self._tunnel.close()
 
     def _fail(self, fault: str) -> None:
-        """FFmpeg sees only an empty file where the fetcher failed, so the fetcher's cause comes first."""
-        if self._fetcher and self._fetcher.fault:
-            self._end_by_status(self._fetcher.status)
-            fault = self._fetcher.fault
+        """FFmpeg sees only an empty file where a download failed, so the downloader's fault comes first."""
+        if self._downloader and self._downloader.fault:
+            self._end_by_status(self._downloader.status)
+            fault = self._downloader.fault
         self.end(fault)
 
     def _note_closed(self, fault: str) -> None:
@@ -282,9 +285,13 @@ class Connection:
             return av.open(url, "r", None, options | _BRIEF_PROBE, timeout=timeouts)
 
         if tls.needs_own_hls_client(self._address):
-            self._fetcher = Fetcher(url, OPEN_TIMEOUT, lambda: bool(self.fault))
+            from boxtrail.runtime.sources.secure_hls import HlsDownloader  # its library is slow to import
+
+            self._downloader = HlsDownloader(url, OPEN_TIMEOUT, lambda: bool(self.fault))
             options["http_persistent"] = "0"  # FFmpeg can reuse only its own connections
-            return av.open(url, "r", "hls", options, timeout=(timeout, read_timeout), io_open=self._fetcher)
+            return av.open(
+                url, "r", "hls", options, timeout=(timeout, read_timeout), io_open=self._downloader
+            )
         try:
             return open_url(url)
         except OSError as error:

@@ -1,102 +1,92 @@
-"""Fetches HLS over https for FFmpeg, which does not pass `ca_file` on to playlists and segments."""
+"""Downloads HLS over https for FFmpeg, which does not use `ca_file` for playlists and segments."""
 
+import logging
 import re
 import ssl
-import string
-from base64 import b64encode
 from collections.abc import Callable
-from http import HTTPStatus
+from contextvars import ContextVar
 from io import BytesIO
-from urllib import request
-from urllib.error import HTTPError, URLError
-from urllib.parse import quote, unquote_to_bytes, urljoin, urlsplit
+from urllib.parse import unquote_to_bytes, urljoin
+
+import httpx2
 
 from boxtrail.runtime.sources import tls
 
 _MOST_BYTES = 256 << 20  # in one segment
 _LINK = re.compile(r'^[^#\s][^\r\n]*|(?<=URI=")[^"\r\n]+', re.MULTILINE)
+_FAULTS = {
+    httpx2.TimeoutException: "it does not answer",
+    httpx2.UnsupportedProtocol: "it links to something that is not an http or https URL",
+    httpx2.ConnectError: "it cannot be reached",
+    httpx2.TransportError: "it closed the stream",
+}
+
+# The library logs URLs and headers, and a camera's may hold secrets.
+_is_camera_thread = ContextVar("is_camera_thread", default=False)
+for _name in ("httpx2", "httpcore2.http11"):
+    logging.getLogger(_name).addFilter(lambda record: not _is_camera_thread.get())
 
 
-class _UnreadableError(Exception):
-    """Its message holds no part of a URL."""
-
-
-class _Login(request.BaseHandler):
-    """Only the camera's own server gets the password, wherever a playlist or a redirect points."""
-
-    def __init__(self, url: str) -> None:
-        self._login, _, self._host = urlsplit(url).netloc.rpartition("@")
-
-    def https_request(self, asked: request.Request) -> request.Request:
-        if self._login and asked.host.lower() == self._host.lower():
-            encoded = b64encode(unquote_to_bytes(self._login)).decode()
-            asked.add_unredirected_header("Authorization", f"Basic {encoded}")
-        return asked
-
-
-class Fetcher:
+class HlsDownloader:
     """PyAV's `io_open`. It never raises, since PyAV may print the exception, and its URL with it."""
 
-    def __init__(self, url: str, timeout: float, is_over: Callable[[], bool]) -> None:
-        self.fault: str | None = None  # why the last segment did not come
-        self.status: int | None = None  # with a fault, the server's answer if there was one
-        self._timeout, self._is_over = timeout, is_over
-        self._opener = request.OpenerDirector()  # the usual one would open file: and ftp: too
-        for handler in (
-            _Login(url),
-            request.ProxyHandler(),
-            request.HTTPHandler(),
-            request.HTTPSHandler(context=tls.context()),
-            request.UnknownHandler(),
-            request.HTTPCookieProcessor(),
-            request.HTTPRedirectHandler(),
-            request.HTTPErrorProcessor(),
-            request.HTTPDefaultErrorHandler(),
-        ):
-            self._opener.add_handler(handler)
+    def __init__(self, url: str, timeout: float, is_stopped: Callable[[], bool]) -> None:
+        self.fault: str | None = None  # why the last download failed
+        self.status: int | None = None  # with a fault, the HTTP status if there was one
+        self._camera, self._is_stopped = httpx2.URL(url), is_stopped
+        limits = httpx2.Limits(max_keepalive_connections=0)  # so there is nothing to close
+        self._client = httpx2.Client(
+            verify=tls.context(), timeout=timeout, limits=limits, follow_redirects=True
+        )
 
     def __call__(self, url: str, flags: int, options: dict[str, str]) -> BytesIO:
-        """FFmpeg passes over an empty segment or variant, and ends at an empty playlist."""
-        if self._is_over() or (self.fault and not self.status):
-            return BytesIO()
-        try:
-            return BytesIO(self._fetch(url, options))
-        except HTTPError as error:
-            error.close()
-            self.fault, self.status = f"it answered with status {error.code}", error.code
-        except Exception as error:
-            self.fault, self.status = _cause(error.reason if isinstance(error, URLError) else error), None
+        """A failure gives an empty file. FFmpeg skips an empty segment, and stops at an empty playlist."""
+        _is_camera_thread.set(True)
+        if url.startswith("crypto"):
+            self._fail(f"its segments are encrypted, and need its certificate to be in {tls.FFMPEG_BUNDLE}")
+        elif not url.lower().startswith(("http://", "https://")):
+            self._fail(_FAULTS[httpx2.UnsupportedProtocol])
+        elif not self._is_stopped() and (self.status or not self.fault):
+            try:
+                return BytesIO(
+                    self._download(url, int(options.get("offset", 0)), int(options.get("end_offset", 0)))
+                )
+            except Exception as error:
+                self._fail(_explain(error))
         return BytesIO()
 
-    def _fetch(self, url: str, options: dict[str, str]) -> bytes:
-        if url.startswith("crypto"):
-            raise _UnreadableError(f"its segments are encrypted; that needs {tls.FFMPEG_BUNDLE} to trust it")
-        url = quote(re.sub(r"^(\w+://)[^/?#]*@", r"\1", url), string.punctuation)
-        start, end = int(options.get("offset", 0)), int(options.get("end_offset", 0))
-        asked = request.Request(url, headers={"Range": f"bytes={start}-{end - 1}"} if end else {})
-        body = bytearray()
-        with self._opener.open(asked, timeout=self._timeout) as response:
-            while not self._is_over() and (piece := response.read1(1 << 16)):
+    def _download(self, link: str, start: int, end: int) -> bytes:
+        url, body = httpx2.URL(link).copy_with(userinfo=b""), bytearray()
+        user, _, password = map(unquote_to_bytes, self._camera.userinfo.partition(b":"))
+        # Only the camera's own server gets the password, wherever a playlist points.
+        login = (user, password) if self._camera.userinfo and url.origin == self._camera.origin else None
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-{end - 1}"} if end else {})
+        with self._client.stream("GET", url, headers=headers, auth=login) as response:
+            if not response.is_success:
+                return self._fail(f"it answered with status {response.status_code}", response.status_code)
+            for piece in response.iter_raw():
                 body += piece
-                if len(body) > _MOST_BYTES:
-                    raise _UnreadableError("a segment is too large")
-        if body.startswith(b"#EXTM3U"):  # FFmpeg cannot see where a redirect has led
-            return _LINK.sub(
-                lambda link: urljoin(response.url, link[0]), body.decode(errors="replace")
-            ).encode()
+                if len(body) > _MOST_BYTES or self._is_stopped():
+                    return self._fail("a segment is too large")
+        if body.startswith(b"#EXTM3U"):  # make links absolute, since FFmpeg cannot see where a redirect led
+            base = str(response.url)
+            return _LINK.sub(lambda match: urljoin(base, match[0]), body.decode(errors="replace")).encode()
         self.fault = self.status = None
-        return bytes(body[start:end] if end and response.status != HTTPStatus.PARTIAL_CONTENT else body)
+        return bytes(
+            body[start:end] if end and response.status_code != httpx2.codes.PARTIAL_CONTENT else body
+        )
+
+    def _fail(self, fault: str, status: int | None = None) -> bytes:
+        self.fault, self.status = fault, status
+        return b""
 
 
-def _cause(error: object) -> str:
-    if isinstance(error, _UnreadableError):
-        return str(error)
-    if isinstance(error, ssl.SSLError):
-        return tls.explain(error)
-    if isinstance(error, TimeoutError):
-        return "it does not answer"
-    if isinstance(error, OSError):
-        return (error.strerror or "it closed the stream").lower()
-    if isinstance(error, str):  # from UnknownHandler
-        return "it links to something that is not an http or https URL"
-    return f"it cannot be read ({type(error).__name__})"
+def _explain(error: BaseException) -> str:
+    """Never the error's own message, which may hold the URL."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLError):
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(cause, ssl.SSLError) and isinstance(error, httpx2.ConnectError):
+        return tls.explain(cause)
+    known = (fault for kind, fault in _FAULTS.items() if isinstance(error, kind))
+    return next(known, f"it cannot be read ({type(error).__name__})")
