@@ -105,11 +105,13 @@ def test_a_server_is_killed_frozen_and_restarted_at_another_size(server, clip, t
 
 
 def test_a_decoder_that_falls_behind_skips_to_a_keyframe(server, clip, toy_model, monkeypatch):
-    received = connection.Received
+    received = connection.ReceivedFrame
     monkeypatch.setattr(connection, "_LONGEST_LAG", 0.3)
     with Publisher(server.url(), clip), boxtrail.track(server.url(), toy_model) as run:
         results = [next(run)]
-        monkeypatch.setattr(connection, "Received", lambda *fields: time.sleep(0.15) or received(*fields))
+        monkeypatch.setattr(
+            connection, "ReceivedFrame", lambda *fields: time.sleep(0.15) or received(*fields)
+        )
         results += itertools.islice(run, 12)
     assert assert_frames_follow_the_clip(results).max() > 1
     assert run.summary().frames + run.summary().dropped == results[-1].frame
@@ -200,8 +202,8 @@ def test_an_hls_playlist_that_stops_is_not_played_again(toy_model, tmp_path, mon
 
 
 def test_a_decoder_that_is_behind_from_the_start_still_gives_frames(server, clip, toy_model, monkeypatch):
-    received = connection.Received
-    monkeypatch.setattr(connection, "Received", lambda *fields: time.sleep(0.15) or received(*fields))
+    received = connection.ReceivedFrame
+    monkeypatch.setattr(connection, "ReceivedFrame", lambda *fields: time.sleep(0.15) or received(*fields))
     with Publisher(server.url(), clip), followed(boxtrail.track(server.url(), toy_model)) as results:
         wait_for_more(results, 3)
 

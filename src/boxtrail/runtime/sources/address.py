@@ -1,4 +1,4 @@
-"""Where a camera is. Any part of a URL but its scheme, host and port may be a secret, and is never shown."""
+"""Parses a camera's address. Only a URL's scheme, host and port are shown: the rest may be secret."""
 
 import os
 import re
@@ -63,7 +63,7 @@ def _parse_url(scheme: str, rest: str) -> Address:
 
 
 def _split(rest: str) -> tuple[str, str, str]:
-    """The login, the host with its port, and what follows."""
+    """Splits a URL without its scheme into the login, the host with its port, and the rest."""
     authority, tail = _cut_at_path(rest)
     login, _, host = authority.rpartition("@")
     if "@" not in tail:

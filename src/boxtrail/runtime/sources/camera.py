@@ -1,4 +1,4 @@
-"""Frames from a webcam or a network stream, for ever: a lost connection is made again."""
+"""Frames from a webcam or a network stream, without end. A lost connection is retried."""
 
 import itertools
 import logging
@@ -11,7 +11,7 @@ from boxtrail.errors import InputError
 from boxtrail.runtime.sources import heap
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.base import Frame, Source, wall_clock
-from boxtrail.runtime.sources.connection import Connection, History, Received
+from boxtrail.runtime.sources.connection import CameraHistory, Connection, ReceivedFrame
 from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
 from boxtrail.runtime.sources.webcam import WebcamMode
 
@@ -19,13 +19,13 @@ logger = logging.getLogger(__name__)
 
 # Seconds from one attempt to the next. An attempt is cheap, but cameras lock accounts after wrong passwords.
 _FIRST_RETRY, _SLOWEST_RETRY, _RETRY_AFTER_REFUSAL = 0.125, 1.0, 30.0
-_FRESH_START = 1.0  # seconds, at most, that go to skipping old frames
-_LEAST_STEP = 1e-3
-_CATCHING_UP = 5.0  # seconds over which a camera's clock is drawn back to ours
+_LONGEST_SKIP = 1.0  # seconds, at most, that go to skipping old frames
+_MIN_STEP = 1e-3
+_DRIFT_CORRECTION = 5.0  # seconds over which a camera's clock is drawn back to ours
 
 
 class Camera(Source):
-    """Its boxes stay in the pixels of its first frame, so that lines, zones and recordings still fit."""
+    """If the frame size changes, boxes keep the first frame's coordinates, so lines and zones still fit."""
 
     is_live = True
 
@@ -50,22 +50,22 @@ class Camera(Source):
         return self.state != "connecting" or next(self._received, None) is not None
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
-        # What came while the model was loading is from before the run. A slow decoder never catches up.
-        limit = perf_counter() + _FRESH_START
+        # Skip frames that arrived while the model loaded, but not for long: a slow decoder never catches up.
+        limit = perf_counter() + _LONGEST_SKIP
         fresh = itertools.dropwhile(lambda item: item[0].is_behind and perf_counter() < limit, self._received)
         timeline, number = None, 0
-        known: Connection | None = None
+        previous: Connection | None = None
         for connection, received, picture in fresh:
             skipped = received.skipped if number else 0
             number += 1 + skipped
             timeline = timeline or Timeline(received.arrival)
-            if connection is not known:
-                if not (known and known.is_spent):
+            if connection is not previous:
+                if not (previous and previous.is_renewed):
                     timeline.restart()
-                known = connection
-                heap.give_back()  # what the last connection used
-            time = timeline.time(received.stamp, received.arrival, connection.longest_jitter)
-            moment = timeline.origin + time if connection.is_segmented else received.arrival
+                previous = connection
+                heap.give_back()  # free the previous connection's memory
+            time = timeline.time(received.timestamp, received.arrival, connection.longest_jitter)
+            moment = timeline.origin + time if connection.is_hls else received.arrival
             yield Frame(
                 number,
                 time,
@@ -84,8 +84,8 @@ class Camera(Source):
     def close(self) -> None:
         self._received.close()
 
-    def _receive(self) -> Generator[tuple[Connection, Received, VideoPicture], None, None]:
-        history, retry, last_fault = History(), _FIRST_RETRY, None
+    def _receive(self) -> Generator[tuple[Connection, ReceivedFrame, VideoPicture], None, None]:
+        history, retry, last_fault = CameraHistory(), _FIRST_RETRY, None
         while True:
             started, orientation = perf_counter(), None
             with closing(Connection(self._address, self._mode, history)) as connection:
@@ -96,21 +96,21 @@ class Camera(Source):
                     picture = VideoPicture(received.frame, orientation or Orientation.of(received.frame))
                     if orientation is None:
                         orientation, last_fault = Orientation.of(received.frame), None
-                        self._note_picture(connection, picture)
+                        self._mark_live(connection, picture)
                     yield connection, received, picture
                 if self._stopped.is_set():
                     return
-                if connection.is_spent:
+                if connection.is_renewed:
                     continue
-                self._note_fault(connection, is_news=connection.fault != last_fault)
+                self._mark_down(connection, is_new_fault=connection.fault != last_fault)
             last_fault, lasted = connection.fault, perf_counter() - started
             retry = _FIRST_RETRY if lasted > 2 * _SLOWEST_RETRY else min(2 * retry, _SLOWEST_RETRY)
             if self._stopped.wait(
-                max(0, (_RETRY_AFTER_REFUSAL if connection.is_refused else retry) - lasted)
+                max(0, (_RETRY_AFTER_REFUSAL if connection.is_login_refused else retry) - lasted)
             ):
                 return
 
-    def _note_picture(self, connection: Connection, picture: VideoPicture) -> None:
+    def _mark_live(self, connection: Connection, picture: VideoPicture) -> None:
         if self.state == "connecting":
             self.first = picture
             self.frame_rate, self.pixel_aspect = connection.timing()
@@ -121,40 +121,41 @@ class Camera(Source):
             logger.info("%s is live at %dx%d%s", self.name, *picture.shape[::-1], kept)
         self.state, self.is_down = "live", False
 
-    def _note_fault(self, connection: Connection, is_news: bool) -> None:
+    def _mark_down(self, connection: Connection, is_new_fault: bool) -> None:
         was_down, self.is_down = self.is_down, True
         if self.state != "connecting":
             self.state = "reconnecting"
             if connection.is_only_a_file:
                 raise InputError(f"stopped reading {self.name}: {connection.fault}")
-        elif not was_down and (self._is_alone or connection.is_refused):
+        elif not was_down and (self._is_alone or connection.is_login_refused):
             raise InputError(f"cannot open {self.name}: {connection.fault}")
-        if is_news:
+        if is_new_fault:
             logger.warning("%s is down: %s; trying again", self.name, connection.fault)
 
 
 class Timeline:
-    """Seconds since the first frame. Steps are the camera's own, but the total keeps to our clock.
+    """Gives each frame a time, in seconds since the first frame.
 
-    So the network's jitter does not reach the tracker, and a camera's clock may drift, wrap or restart.
+    Steps come from the camera's timestamps, so network jitter does not reach the tracker. The total follows
+    this machine's clock, since a camera's clock may drift, wrap or restart.
     """
 
     def __init__(self, origin: float) -> None:
         self.origin = origin
-        self._time, self._arrival = -_LEAST_STEP, origin
-        self._stamp: float | None = None
+        self._time, self._arrival = -_MIN_STEP, origin
+        self._timestamp: float | None = None
 
     def restart(self) -> None:
-        self._stamp = None
+        self._timestamp = None
 
-    def time(self, stamp: float | None, arrival: float, slack: float) -> float:
+    def time(self, timestamp: float | None, arrival: float, slack: float) -> float:
         """`slack` is how far arrivals may stray from the timestamps in a sound stream."""
-        step = 0.0 if stamp is None or self._stamp is None else stamp - self._stamp
+        step = 0.0 if timestamp is None or self._timestamp is None else timestamp - self._timestamp
         if 0 < step < arrival - self._arrival + slack:
             behind = arrival - self.origin - (self._time + step)
             excess = behind - min(max(behind, -slack), slack)
-            self._time += max(step + excess * min(step / _CATCHING_UP, 1), step / 10)
+            self._time += max(step + excess * min(step / _DRIFT_CORRECTION, 1), step / 10)
         else:
-            self._time = max(arrival - self.origin, self._time + _LEAST_STEP)
-        self._stamp, self._arrival = stamp, arrival
+            self._time = max(arrival - self.origin, self._time + _MIN_STEP)
+        self._timestamp, self._arrival = timestamp, arrival
         return self._time

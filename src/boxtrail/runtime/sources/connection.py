@@ -1,6 +1,5 @@
-"""One connection to a camera. A thread receives its packets, so that their times of arrival are true."""
+"""One connection to a camera. A thread of its own receives packets, so arrival times are accurate."""
 
-import errno
 import math
 import ssl
 import threading
@@ -9,8 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from time import perf_counter
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
@@ -20,29 +17,26 @@ from boxtrail import defaults
 from boxtrail.runtime.sources import finished_files, tls
 from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.frame_pace import FramePace
-from boxtrail.runtime.sources.tls_tunnel import TlsTunnel
+from boxtrail.runtime.sources.network_opener import LONGEST_OPENING, NetworkOpener
 from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 from boxtrail.runtime.sources.webcam import UnsupportedModeError, WebcamMode, copy_packet, open_webcam
 
-if TYPE_CHECKING:
-    from boxtrail.runtime.sources.secure_hls import HlsDownloader
-
 # In seconds.
 OPEN_TIMEOUT = 10.0
-STALL = 4.0
+STALL = 4.0  # of silence, after which a camera at a normal frame rate is reconnected
 _KEYFRAME_WAIT = 30.0
 _LONGEST_LAG = 1.0
 _LONGEST_SEGMENT = 30.0
-_PAUSE = 0.25  # between two packets, which ends a segment
-_CLOSING_PATIENCE = 0.2
+_SEGMENT_PAUSE = 0.25  # a longer pause between packets starts a new HLS segment
+_CLOSE_TIMEOUT = 0.2
 
 _LONGEST_GOP = 100  # frames between a slow camera's keyframes
-_MOST_PACKETS = 4000  # a bound for a stream without keyframes
+_MOST_PACKETS = 4000  # limits the queue if a stream has no keyframes
 # FFmpeg indexes every frame of HLS in MP4, which is 100 MB a day. So a connection is renewed after this many.
 _HLS_PACKETS = 500_000
 _ONE_THREAD_PIXELS = 2560 * 1440  # each further decoding thread holds a frame back
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up 25 FPS for these
-# FFmpeg passes over the options that a format does not have.
+# FFmpeg ignores options that do not apply to a format.
 _OPTIONS = {
     "fpsprobesize": "0",
     "rtsp_transport": "tcp",  # UDP loses packets, which smears the picture
@@ -50,45 +44,41 @@ _OPTIONS = {
     "live_start_index": "-1",  # HLS: the newest segment
     "m3u8_hold_counters": "8",
 }
-# FFmpeg reads up to 30 frames to open a stream. With these it reads two or three, and may not learn the rate.
-_BRIEF_PROBE = {"probesize": "4096", "max_ts_probe": "0"}
-# Limits on opening, as multiples of the silence that is allowed.
-_USUAL_OPENING, _BRIEF_OPENING = 1.1, 4
 
 
 @dataclass
-class Segments:
-    """What is known of an HLS stream, from one connection to the next. All zeros for any other."""
+class HlsSegments:
+    """Measures an HLS stream's segment length, and remembers its last timestamp across reconnects."""
 
-    seconds: float = 0.0  # the most that has come at once
-    last_stamp: float = math.nan
-    _first_stamp: float = math.nan
+    seconds: float = 0.0  # the longest segment so far; 0 for other streams
+    last_timestamp: float = math.nan
+    _first_timestamp: float = math.nan
     _arrival: float = -math.inf
 
-    def add(self, stamp: float, arrival: float) -> None:
-        if arrival - self._arrival > _PAUSE or not 0 <= stamp - self.last_stamp < STALL:
-            self._first_stamp = stamp
-        self.seconds = min(max(self.seconds, stamp - self._first_stamp), _LONGEST_SEGMENT)
-        self.last_stamp, self._arrival = stamp, arrival
+    def add(self, timestamp: float, arrival: float) -> None:
+        if arrival - self._arrival > _SEGMENT_PAUSE or not 0 <= timestamp - self.last_timestamp < STALL:
+            self._first_timestamp = timestamp
+        self.seconds = min(max(self.seconds, timestamp - self._first_timestamp), _LONGEST_SEGMENT)
+        self.last_timestamp, self._arrival = timestamp, arrival
 
-    def repeats(self, stamp: float) -> bool:
-        """A playlist that has stopped still offers its last segment."""
-        return 0 <= self.last_stamp - stamp <= 2 * self.seconds
+    def repeats(self, timestamp: float) -> bool:
+        """Whether the packet was already received. A stalled playlist offers its last segment again."""
+        return 0 <= self.last_timestamp - timestamp <= 2 * self.seconds
 
 
 @dataclass
-class History:
+class CameraHistory:
     """What earlier connections to the same camera have shown."""
 
-    segments: Segments = field(default_factory=Segments)
+    segments: HlsSegments = field(default_factory=HlsSegments)
     pace: FramePace = field(default_factory=lambda: FramePace(OPEN_TIMEOUT))
     replays: finished_files.ReplayCheck = field(default_factory=finished_files.ReplayCheck)
 
 
 @dataclass(slots=True)
-class Received:
+class ReceivedFrame:
     frame: av.VideoFrame
-    stamp: float | None  # seconds, by the camera's clock
+    timestamp: float | None  # seconds, by the camera's clock
     arrival: float  # by perf_counter
     decoding_seconds: float
     skipped: int  # frames that were lost just before it
@@ -99,30 +89,29 @@ def _seconds(packet: av.Packet, ticks: int | None) -> float | None:
 
 
 class Connection:
-    def __init__(self, address: Address, mode: WebcamMode, history: History) -> None:
+    def __init__(self, address: Address, mode: WebcamMode, history: CameraHistory) -> None:
         self._address, self._mode, self._started = address, mode, perf_counter()
         history.pace = history.pace.for_next_connection(self._started)
         self._segments, self._pace, self._replays = history.segments, history.pace, history.replays
         self.fault: str | None = None  # why it ended. Never FFmpeg's whole message, which holds the URL.
-        self.is_refused = self.is_segmented = False
-        self.is_spent = False  # it ended only so that a new one carries on
+        self.is_login_refused = self.is_hls = False
+        self.is_renewed = False  # ended on purpose, and the next connection continues the stream
         self.is_only_a_file = False  # the URL has never sent anything but one finished recording
         self._stream: av.VideoStream | None = None
-        self._tunnel: TlsTunnel | None = None
+        self._opener = NetworkOpener(address, self._pace.timeout, lambda: bool(self.fault))
         self._may_be_file = False
         self._trial_end = -math.inf
-        self._downloader: HlsDownloader | None = None
-        self._is_timed = True
+        self._has_timestamps = True
         self._packets: deque[tuple[av.Packet, float]] = deque()
         self._skipped = 0
-        self._changed, self._released = threading.Condition(), threading.Event()
-        # A call into FFmpeg cannot be interrupted, so nobody waits long for this thread.
+        self._changed, self._closed = threading.Condition(), threading.Event()
+        # A call into FFmpeg cannot be interrupted, so `close` waits only briefly for this thread.
         self._thread = threading.Thread(target=self._run, name="boxtrail", daemon=True)
         self._thread.start()
 
     @property
     def longest_lag(self) -> float:
-        """How many seconds a frame may wait here."""
+        """How many seconds a packet may wait to be decoded."""
         return max(_LONGEST_LAG, 3 * self._segments.seconds)
 
     @property
@@ -132,7 +121,7 @@ class Connection:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._packets) and not self.is_segmented
+        return bool(self._packets) and not self.is_hls
 
     def timing(self) -> tuple[float, float]:
         """The frame rate and the pixels' aspect, once there is a frame."""
@@ -142,15 +131,17 @@ class Connection:
         frame_rate = next((rate for rate in rates if 0.1 <= rate <= 240), defaults.FRAME_RATE)
         return frame_rate, float(codec.sample_aspect_ratio or 1)
 
-    def frames(self) -> Iterator[Received]:
-        """Until the stream closes or stalls, and then `fault` says which."""
+    def frames(self) -> Iterator[ReceivedFrame]:
+        """Yields frames until the stream closes or stalls. `fault` then says which happened."""
         has_keyframe, waited = False, 0.0
         last_arrival, skipped = None, 0
-        while taken := self._take():
+        while taken := self._next_packet():
             packet, arrival, lost = taken
             assert self._stream
             skipped += lost
-            waited += arrival - last_arrival if last_arrival and not lost else 0  # a skip is our own delay
+            waited += (
+                arrival - last_arrival if last_arrival and not lost else 0
+            )  # not the camera's fault if lost
             last_arrival = arrival
             if waited > max(_KEYFRAME_WAIT, 2 * self.longest_lag, _LONGEST_GOP * self._pace.shortest_gap):
                 self.end("it sends nothing that can be decoded")
@@ -164,25 +155,25 @@ class Connection:
                 skipped += 1
                 continue
             for frame in frames:
-                stamp = frame.time if self._is_timed else None
-                yield Received(frame, stamp, arrival, perf_counter() - started, skipped)
+                timestamp = frame.time if self._has_timestamps else None
+                yield ReceivedFrame(frame, timestamp, arrival, perf_counter() - started, skipped)
                 waited, skipped = 0.0, 0
 
     def end(self, fault: str) -> None:
-        """Any thread may call it. The first fault stands."""
+        """Safe to call from any thread. Only the first fault is kept."""
         with self._changed:
             self.fault = self.fault or fault
             self._changed.notify()
 
     def close(self) -> None:
         self.end("it was closed")
-        self._released.set()
-        self._thread.join(_CLOSING_PATIENCE)
+        self._closed.set()
+        self._thread.join(_CLOSE_TIMEOUT)
 
-    def _take(self) -> tuple[av.Packet, float, int] | None:
+    def _next_packet(self) -> tuple[av.Packet, float, int] | None:
         with self._changed:
             if not self._stream:
-                opening_limit = 2 * (_USUAL_OPENING + _BRIEF_OPENING) * self._pace.timeout
+                opening_limit = LONGEST_OPENING * self._pace.timeout
                 if not self._changed.wait_for(lambda: self._stream or self.fault, opening_limit):
                     self.end("it does not answer")
             if self._may_be_file:
@@ -220,17 +211,16 @@ class Connection:
                 self._note_closed(str(error.strerror).lower())
             except Exception as error:
                 self.end(f"it cannot be read ({type(error).__name__})")
-            self._released.wait()  # the packets that are left refer to the container
+            self._closed.wait()  # the packets that are left refer to the container
             if container:
                 container.close()
-            if self._tunnel:
-                self._tunnel.close()
+            self._opener.close()
 
     def _fail(self, fault: str) -> None:
         """FFmpeg sees only an empty file where a download failed, so the downloader's fault comes first."""
-        if self._downloader and self._downloader.fault:
-            self._end_by_status(self._downloader.status)
-            fault = self._downloader.fault
+        if (downloader := self._opener.downloader) and downloader.fault:
+            self._end_by_status(downloader.status)
+            fault = downloader.fault
         self.end(fault)
 
     def _note_closed(self, fault: str) -> None:
@@ -248,62 +238,18 @@ class Connection:
 
     def _end_by_status(self, status: int | None) -> None:
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            self.is_refused = True
+            self.is_login_refused = True
             self.end("it refused the user name, password or token")
         elif status == HTTPStatus.NOT_FOUND:
             self.end("it has no stream at that path")
 
     def _open(self) -> InputContainer:
-        url, scheme, timeout = self._address.target, self._address.scheme, self._pace.timeout
-        # Probing delays the first frame. RTSP describes its streams, while the others must show them.
-        options = {**_OPTIONS, "analyzeduration": "100000" if scheme.startswith("rtsp") else "1000000"}
+        # Probing delays the first frame. RTSP describes its streams up front, so it needs less.
+        is_rtsp = self._address.scheme.startswith("rtsp")
+        options = _OPTIONS | {"analyzeduration": "100000" if is_rtsp else "1000000"}
         if self._address.is_webcam:
-            return open_webcam(url, self._mode, options, timeout)
-        options |= tls.ffmpeg_options()
-        # This bounds each silence. PyAV's timeouts bound a whole call, which may need several slow frames.
-        options["timeout" if scheme.startswith("rtsp") else "rw_timeout"] = str(round(1e6 * timeout))
-        # HLS waits for a segment inside one read.
-        read_timeout = max(timeout, 4 * _LONGEST_SEGMENT) if scheme.startswith("http") else timeout
-
-        def open_url(url: str) -> InputContainer:
-            started, limit = perf_counter(), _USUAL_OPENING * timeout
-            try:
-                container = av.open(url, "r", None, options, timeout=(limit, read_timeout))
-                if perf_counter() - started < limit:
-                    return container
-                container.close()  # FFmpeg was interrupted, and its next read would fail
-            except av.ExitError:
-                pass
-            except (av.InvalidDataError, OSError):  # how RTSP and TLS report a silence
-                if perf_counter() - started < timeout:
-                    raise
-                raise TimeoutError from None
-            if self.fault:
-                raise TimeoutError
-            # The server was never silent for long, so its frames just come slowly.
-            timeouts = _BRIEF_OPENING * timeout, read_timeout
-            return av.open(url, "r", None, options | _BRIEF_PROBE, timeout=timeouts)
-
-        if tls.needs_own_hls_client(self._address):
-            from boxtrail.runtime.sources.secure_hls import HlsDownloader  # its library is slow to import
-
-            self._downloader = HlsDownloader(url, OPEN_TIMEOUT, lambda: bool(self.fault))
-            options["http_persistent"] = "0"  # FFmpeg can reuse only its own connections
-            return av.open(
-                url, "r", "hls", options, timeout=(timeout, read_timeout), io_open=self._downloader
-            )
-        try:
-            return open_url(url)
-        except OSError as error:
-            # FFmpeg reports a certificate that it does not trust as any other failure to read.
-            if error.errno != errno.EIO or scheme not in tls.DEFAULT_PORTS:
-                raise
-        server = urlsplit(self._address.label)
-        peer = server.hostname or "", server.port or tls.DEFAULT_PORTS[scheme]
-        if not tls.has_pinned_certificate(peer, OPEN_TIMEOUT):
-            raise OSError(errno.EIO, "it closed the connection, or redirects to a server that is not trusted")
-        self._tunnel = TlsTunnel(peer, OPEN_TIMEOUT)
-        return open_url(self._tunnel.url_for(url))
+            return open_webcam(self._address.target, self._mode, options, OPEN_TIMEOUT)
+        return self._opener.open(options)
 
     def _receive(self, container: InputContainer, log: list[tuple[int, str, str]]) -> None:
         stream = main_video_stream(container)
@@ -316,8 +262,8 @@ class Connection:
             if other is not stream:
                 other.discard = Discard.all
         configure_decoder(stream.codec_context, _ONE_THREAD_PIXELS)
-        self.is_segmented = container.format.name == "hls"
-        self._is_timed = container.format.name not in _UNTIMED_FORMATS
+        self.is_hls = container.format.name == "hls"
+        self._has_timestamps = container.format.name not in _UNTIMED_FORMATS
         with self._changed:
             if self.fault:  # a newer connection has the history by now
                 return None
@@ -339,37 +285,39 @@ class Connection:
                             self._skipped += packet.pts is not None
                         continue
                     arrival = perf_counter()
-                    stamp = _seconds(packet, packet.dts)
-                    if self.is_segmented and stamp is not None:
-                        if is_repeating := is_repeating and self._segments.repeats(stamp):
+                    timestamp = _seconds(packet, packet.dts)
+                    if self.is_hls and timestamp is not None:
+                        if is_repeating := is_repeating and self._segments.repeats(timestamp):
                             continue
                         if (count := count + 1) > _HLS_PACKETS and packet.is_keyframe and not self._packets:
-                            return self._hand_over(packet, arrival)
-                        self._segments.add(stamp, arrival)
+                            return self._renew(packet, arrival)
+                        self._segments.add(timestamp, arrival)
                     with self._changed:
-                        self._pace.add(_seconds(packet, packet.pts) if stamp is None else stamp, arrival)
-                    is_repeat = self._may_be_file and self._replays.is_repeat(packet, stamp)
+                        self._pace.add(
+                            _seconds(packet, packet.pts) if timestamp is None else timestamp, arrival
+                        )
+                    is_repeat = self._may_be_file and self._replays.is_repeat(packet, timestamp)
                     if self._may_be_file and self._replays.is_file(arrival):
                         return self._end_as_file()
                     if not is_repeat:
                         self._queue(copy_packet(packet) if self._address.is_webcam else packet, arrival)
                 self._note_closed("it closed the stream")
             except BlockingIOError:  # how a webcam on macOS says that the next frame is not there yet
-                self._released.wait(0.002)
+                self._closed.wait(0.002)
         return None
 
-    def _hand_over(self, keyframe: av.Packet, arrival: float) -> None:
-        """That keyframe is in the newest segment, where the next connection starts."""
-        last = av.Packet()  # an empty one draws out the frames that the decoder holds
+    def _renew(self, keyframe: av.Packet, arrival: float) -> None:
+        """Ends the connection. The next one starts at the newest segment, which holds this keyframe."""
+        last = av.Packet()  # an empty packet flushes the decoder
         last.time_base = keyframe.time_base
         self._queue(last, arrival)
-        self.is_spent = True
+        self.is_renewed = True
         self.end("it was renewed")
 
     def _queue(self, packet: av.Packet, arrival: float) -> None:
         with self._changed:
             packets = self._packets
-            # Even decoding has fallen behind, and only a keyframe lets it skip ahead.
+            # If decoding has fallen behind, drop the backlog. Decoding can restart only at a keyframe.
             is_late = packet.is_keyframe and packets and arrival - packets[0][1] > self.longest_lag
             if is_late or len(packets) >= _MOST_PACKETS:
                 self._skipped += len(packets)
