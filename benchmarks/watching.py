@@ -21,7 +21,7 @@ import av
 import psutil
 
 import boxtrail
-from boxtrail.runtime.pipeline.status import Status
+from boxtrail.runtime.pipeline.result import Status
 from boxtrail.runtime.web import Viewer
 
 DATA = Path(os.environ["BOXTRAIL_TEST_DATA"]).resolve()

@@ -13,8 +13,7 @@ from boxtrail.boxes import Detections, Tracks
 from boxtrail.counting.counter import Counted, Counter
 from boxtrail.names import ClassNames
 from boxtrail.runtime.frames.pictures import ArrayPicture
-from boxtrail.runtime.pipeline.result import Result
-from boxtrail.runtime.pipeline.status import Status
+from boxtrail.runtime.pipeline.result import Result, Status
 
 ANY_PORT = "127.0.0.1:0"
 PATIENCE = 60  # seconds, against hangs

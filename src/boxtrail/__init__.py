@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from boxtrail.counting.saved import count
     from boxtrail.runtime.archive import track_archive
     from boxtrail.runtime.detection.detector import Detector
-    from boxtrail.runtime.pipeline.run import Result, track
+    from boxtrail.runtime.pipeline.result import Result
+    from boxtrail.runtime.pipeline.starting import track
     from boxtrail.trackers.tracker import Tracker
 
 __all__ = [
@@ -34,11 +35,11 @@ _HOMES = {
     "Counter": "counting.counter",
     "Detections": "boxes",
     "Detector": "runtime.detection.detector",
-    "Result": "runtime.pipeline.run",
+    "Result": "runtime.pipeline.result",
     "Tracker": "trackers.tracker",
     "Tracks": "boxes",
     "count": "counting.saved",
-    "track": "runtime.pipeline.run",
+    "track": "runtime.pipeline.starting",
     "track_archive": "runtime.archive",
 }
 

@@ -1,10 +1,25 @@
 """The errors that Boxtrail raises on purpose. Each message is one line that names its cause."""
 
+import re
+
+_FLAG = re.compile(r"(?<![\w/'\"-])--([a-z]+(?:-[a-z]+)*)(?![\w./])")
+_KEYWORDS = {"line": "lines", "zone": "zones", "gt-first-frame": "first_frame"}
+
 
 class BoxtrailError(Exception):
-    """Something failed while running."""
+    """Something failed while running.
+
+    Messages are written with the command line's flags. A Python caller reads `min_score` for `--min-score`.
+    """
 
     exit_code = 1
+    shows_flags = False  # the command sets it
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        if self.shows_flags:
+            return message
+        return _FLAG.sub(lambda flag: _KEYWORDS.get(flag[1], flag[1].replace("-", "_")), message)
 
 
 class InputError(BoxtrailError, ValueError):

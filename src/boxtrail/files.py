@@ -9,6 +9,10 @@ from pathlib import Path
 from boxtrail.errors import BoxtrailError, InputError
 
 
+def from_home(name: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on a name like "~a.mp4")
+
+
 def file_version(path: Path) -> tuple[str, int, int, int]:
     """It changes whenever the file does, since nothing can set a ctime back."""
     status = path.stat()

@@ -1,6 +1,5 @@
 import csv
 import json
-import re
 
 import cv2
 import numpy as np
@@ -55,7 +54,6 @@ def test_track_and_count_agree_on_every_format(cli, tmp_path, toy_video):
     assert summary["counts_by_class"]["=door"] == {"left": {"car": 1}, "right": {"car": 1}}
     assert "=door: left 1 (car 1), right 1 (car 1)" in tracked.stderr
     assert "dropped 1 of the tracks" in tracked.stderr
-    assert f"left out strong detections in the file: bus {FRAMES}" in tracked.stderr
 
     events, objects = read(tmp_path / "events.csv"), read(tmp_path / "objects.jsonl")
     crossings = [(row["frame"], row["class"], row["direction"]) for row in events if row["name"] == "'=door"]
@@ -97,11 +95,6 @@ def test_sources_are_counted_apart_and_share_a_file_of_events(cli, tmp_path, toy
         ("west", "line1", "left"),
         ("west", "west:gate", "left"),
     ]
-
-
-def test_the_summary_names_the_classes_left_out(cli, toy_model, toy_video):
-    tracked = cli("track", toy_video, "--model", toy_model, "--classes", "red")
-    assert re.search(r"left out strong detections in a sample of (\d+) frames: blue \1\.", tracked.stderr)
 
 
 def test_count_draws_the_paths_and_prints_the_events(cli, tmp_path, saved):

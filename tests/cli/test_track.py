@@ -12,8 +12,8 @@ import pytest
 import toys
 
 from boxtrail import InputError
-from boxtrail.cli.times import parse_seconds
 from boxtrail.formats.tables import read_boxes
+from boxtrail.runtime.options import InputOptions
 from boxtrail.runtime.sinks.drawing import colour_of
 
 
@@ -181,13 +181,13 @@ def test_an_onnx_model_tracks_without_torch(toy_video, toy_model, tmp_path):
     ("text", "seconds"), [("90", 90), ("1.5m", 90), ("1:30", 90), ("1:00:00.5", 3600.5), ("40 ms", 0.04)]
 )
 def test_times(text, seconds):
-    assert parse_seconds("--start", text) == seconds
+    assert InputOptions(start=text).start == seconds
 
 
 @pytest.mark.parametrize("text", ["", "-1", "1,5", "nan", "1:2:3:4"])
 def test_what_is_not_a_time(text):
-    with pytest.raises(InputError, match="--start"):
-        parse_seconds("--start", text)
+    with pytest.raises(InputError, match="start must be a time"):
+        InputOptions(start=text)
 
 
 def test_a_warm_start_does_not_import_onnx(cli, toy_video, toy_model):

@@ -216,7 +216,7 @@ def test_other_programs_plans_load(toy_model, tmp_path, metadata, name, precisio
     detector = Detector(plan_file(tmp_path / "best.engine", toy_model, metadata), classes=[1])
     assert (detector.names[1], detector.engine.precision) == (name, precision)
     np.testing.assert_allclose(detector(SCENE).xyxy, [[96, 64, 128, 96]])
-    with pytest.raises(InputError, match="leave out --precision"):
+    with pytest.raises(InputError, match="leave out precision"):
         Detector(tmp_path / "best.engine", precision="fp32")
 
 
@@ -241,7 +241,7 @@ def test_a_dynamic_plan_runs_within_its_profile(tmp_path):
     profile = [(1, 3, 32, 32), (1, 3, SIDE, SIDE), (1, 3, 128, 128)]
     plan = plan_file(tmp_path / "m.engine", graph, None, profile)
     assert len(Detector(plan, imgsz=96)(SCENE)) == 1
-    with pytest.raises(InputError, match="try another --imgsz"):
+    with pytest.raises(InputError, match="try another imgsz"):
         Detector(plan, imgsz=256)(SCENE)
 
 
@@ -295,7 +295,7 @@ def test_auto_passes_over_engines_that_fail_or_disagree(tmp_path, monkeypatch, c
     assert detector(SCENE).scores == pytest.approx([0.75])
     assert str(detector.engine) == "tensorrt in fp32 on cuda:0"
     assert "libcudnn is missing" in caplog.text and "tensorrt in fp16 on cuda:0 disagrees" in caplog.text
-    with pytest.raises(BoxtrailError, match=r"disagrees.*pass --device cpu"):
+    with pytest.raises(BoxtrailError, match=r"disagrees.*pass device cpu"):
         Detector(model, engine="tensorrt", precision="fp16")(SCENE)
 
 

@@ -229,7 +229,7 @@ def test_overwrite_replaces_only_a_dataset_of_ours_and_never_an_input(tmp_path):
     out = tmp_path / "out"
     build_dataset(GeneratedClips(6, 2), out, DatasetOptions())
     (out / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite"):
         build_dataset(GeneratedClips(3, 2), out, DatasetOptions())
     with pytest.raises(InputError, match="an input"):
         build_dataset(out / "clips", out, DatasetOptions(), overwrite=True)
@@ -255,7 +255,7 @@ def test_the_command_prints_json(cli):
 def test_darklabel_files_count_frames_from_zero_and_name_their_classes(tmp_path):
     source = write_sequence(tmp_path / "in" / "a", labels=None)
     (source / "gt" / "gt.txt").write_text("0,boot,0,20,10,40,30\n2,boot,0,20,10,40,30\n")
-    with pytest.raises(InputError, match="--gt-first-frame 0"):
+    with pytest.raises(InputError, match="first_frame 0"):
         build_dataset(source, tmp_path / "out", FRAMES)
     build_dataset(source, tmp_path / "out", FRAMES, gt_first_frame=0)
     dataset = read_dataset(tmp_path / "out")

@@ -45,7 +45,7 @@ def test_training_resumes_uses_the_rate_and_ends_with_a_model_and_plots(tmp_path
 
     with interrupted_at("epoch 1/3"):
         train.train(data, TINY, out)
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite"):
         train.train(data, replace(TINY, lr=0.5), out)
     caplog.clear()
     trained = train.train(data, TINY, out)
@@ -57,7 +57,7 @@ def test_training_resumes_uses_the_rate_and_ends_with_a_model_and_plots(tmp_path
     assert trained.onnx.exists()
     assert {path.name for path in out.glob("*.png")} == {"loss-curves.png", "confusion-matrix.png"}
     assert before == {path: path.read_bytes() for path in data.rglob("*") if path.is_file()}
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite"):
         train.train(data, TINY, out)
 
     kept = trained.onnx.read_bytes()

@@ -61,6 +61,7 @@ def _describe() -> None:
 
 def run() -> int | str | None:
     """Returns the exit code."""
+    BoxtrailError.shows_flags = True
     logger = logging.getLogger("boxtrail")
     logger.addHandler(console.LogHandler())
     logger.setLevel(logging.INFO)

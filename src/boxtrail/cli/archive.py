@@ -14,9 +14,11 @@ from typer import Option
 
 from boxtrail.cli import console
 from boxtrail.errors import BoxtrailError, InputError
+from boxtrail.words import plural
 
 if TYPE_CHECKING:
-    from boxtrail.runtime.archive import Archive, Files, FoundSources, Outcome
+    from boxtrail.runtime.archive import Archive, FoundSources, Outcome
+    from boxtrail.runtime.options import OutputOptions
 
 _PANEL = "Archives"
 _RESUME_HELP = "Redo only what is unfinished, or was made from another video, model or options."
@@ -30,9 +32,15 @@ Cluster = Annotated[
 
 
 def is_wanted(
-    found: "FoundSources", files: "Files", live: Mapping[str, object], resume: bool, cluster: str | None
+    found: "FoundSources",
+    files: "OutputOptions",
+    live: Mapping[str, object],
+    resume: bool,
+    cluster: str | None,
 ) -> bool:
     """Files go one after another, unless one of the `live` options or a shared output joins them."""
+    from boxtrail.runtime.archive.job import shared_output
+
     count = len(found.places)
     option = next((name for name, value in live.items() if value), None)
     if resume or cluster is not None:
@@ -45,7 +53,7 @@ def is_wanted(
         if option:
             raise InputError(f"{option} tracks files side by side, and takes {_MOST_AT_ONCE}, not {count}")
         return True
-    return (count > 1 or found.is_expanded) and not option and not files.shared(count)
+    return (count > 1 or found.is_expanded) and not option and not shared_output(files, count)
 
 
 def track_all(archive: "Archive", as_json: bool) -> None:
@@ -97,7 +105,8 @@ def _describe(outcome: "Outcome") -> None:
         fate = f"what could be read is in {places}" if places else "skipped"
         console.say(f"error: {outcome.name}: {outcome.error}; {fate}")
     elif summary and not outcome.is_reused:
-        console.say(f"{outcome.name}: {summary.frames} frames, {summary.tracks} tracks; wrote {places}")
+        sizes = f"{plural(summary.frames, 'frame')}, {plural(summary.tracks, 'track')}"
+        console.say(f"{outcome.name}: {sizes}; wrote {places}")
         for region, figures in summary.counts.items():
             console.say(
                 f"  {region}: " + ", ".join(f"{key} {round(value, 1)}" for key, value in figures.items())
@@ -115,7 +124,7 @@ def _report(
     if totals.frames:
         height, width = setup["input_shape"]
         detector = f"{setup['engine']} on {setup['device']}, {setup['precision']}, {width}x{height}"
-        console.say(f"{totals.frames} frames in {seconds:.2f} s: {fps:.0f} FPS ({detector})")
+        console.say(f"{plural(totals.frames, 'frame')} in {seconds:.2f} s: {fps:.0f} FPS ({detector})")
     if tiny := totals.with_tiny_objects:
         console.say(f"In {tiny} of them most objects were tiny for the detector; try a larger --imgsz.")
     if as_json:

@@ -6,32 +6,35 @@ from typing import Annotated
 
 from typer import Option
 
-from boxtrail import defaults
 from boxtrail.cli import console, options
 from boxtrail.errors import InputError
+from boxtrail.runtime.options import STANDARD_OUTPUT, OutputOptions, TrackingOptions
 from boxtrail.words import plural
 
 OUT_HELP = ".mp4, .txt (MOTChallenge), .csv or .jsonl. May repeat."
 
 
+@options.with_options(TrackingOptions, only=["tracker"])
 def demo(
     out: Annotated[list[Path] | None, Option(help=OUT_HELP, show_default="demo.mp4")] = None,
     seed: Annotated[int, Option(min=0, help="Which clip. The model was trained on none of them.")] = 0,
     frames: Annotated[int, Option(help="The clip's length, at 12 frames a second.")] = 240,
-    tracker: options.Tracker = defaults.TRACKER,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
+    *,
+    given: options.Given,
 ) -> None:
     """Track the shoes in a generated clip with the bundled model. It needs no network."""
-    from boxtrail.runtime.sinks.outputs import STANDARD_OUTPUT, Outputs, numbered
-    from boxtrail.training.demo import run_demo
+    from boxtrail.runtime.sinks.naming import numbered
+    from boxtrail.runtime.sinks.outputs import Outputs
+    from boxtrail.training.demo import SOURCE, run_demo
 
     out = out or [next(name for name in numbered(Path("demo"), ".mp4") if overwrite or not name.exists())]
     if as_json and STANDARD_OUTPUT in out:
         raise InputError("--json and - both need standard output; give only one")
-    outputs = Outputs(out, overwrite=overwrite)
+    outputs = Outputs(OutputOptions(out=list(out), overwrite=overwrite), {SOURCE: False})
     console.say("Tracking a generated clip. A first run also compiles the tracker, which takes a while.")
-    result = run_demo(outputs, seed=seed, frames=frames, tracker=tracker)
+    result = run_demo(outputs, seed=seed, frames=frames, **given)
     if as_json:
         print(json.dumps({**result, "outputs": list(map(str, outputs.written))}))
     show = console.say if as_json or STANDARD_OUTPUT in out else print

@@ -1,13 +1,13 @@
 """`boxtrail eval`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from boxtrail import defaults
-from boxtrail.cli import console, options, results, rows
+from boxtrail.cli import console, options, results
 from boxtrail.errors import InputError
+from boxtrail.runtime.options import COMPARABLE, DetectorOptions, TrackingOptions
 
 _MOST_FRAMES = 10**15
 _AGAINST_FIRST = (
@@ -16,6 +16,7 @@ _AGAINST_FIRST = (
 )
 
 
+@options.with_options(DetectorOptions, TrackingOptions, repeated=COMPARABLE)
 def evaluate(
     gt: Annotated[
         Path | None, Option(help="Ground truth: a file, a sequence, or a folder of sequences.")
@@ -24,40 +25,21 @@ def evaluate(
     tracks: Annotated[
         list[Path] | None,
         Option(
-            metavar="<path>", help="A result file, or a folder with one for each sequence." + rows.REPEATS
+            metavar="<path>",
+            help="A result file, or a folder with one for each sequence." + " " + options.ONE_ROW_EACH,
         ),
     ] = None,
     source: Annotated[
         Path | None, Option(help="A video, a folder of images, a sequence, or a folder of sequences.")
     ] = None,
     data: Annotated[
-        Path | None, Option(help="Score detections on a YOLO, COCO or Pascal VOC dataset.")
+        Path | None,
+        Option(help="Score detections on a YOLO, COCO or Pascal VOC dataset. --conf is then 0.001."),
     ] = None,
     frames: Annotated[
         int | None,
         Option(metavar="N", help="The length of a sequence: frames 1 to N count."),
     ] = None,
-    classes: options.Classes = None,
-    model: rows.Models = None,
-    imgsz: rows.Sizes = None,
-    engine: rows.Engines = None,
-    precision: rows.Precisions = None,
-    tracker: rows.Trackers = None,
-    device: options.Device = "auto",
-    conf: Annotated[
-        float | None,
-        Option(
-            help="The lowest confidence kept.",
-            show_default=f"{defaults.CONF}, or 0.001 with --data",
-        ),
-    ] = None,
-    min_score: options.MinScore = 0.0,
-    nms: options.Nms = defaults.NMS,
-    nms_iou: options.NmsIou = defaults.NMS_IOU,
-    fill_gaps: Annotated[bool, Option("--fill-gaps", help="Interpolate gaps, as in `track`.")] = False,
-    detect_every: options.DetectEvery = 1,
-    crop: options.Crop = None,
-    frame_rate: Annotated[float | None, Option(help="For images with no seqinfo.ini.")] = None,
     split: Annotated[
         str | None,
         Option(help="With --data: train, val, test or all.", show_default="val, else test, else all"),
@@ -68,40 +50,34 @@ def evaluate(
     out: results.Out = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
+    *,
+    given: options.Given,
 ) -> None:
     """Score tracks against ground truth, engines against each other, or a detector on a dataset."""
 
     def destinations(*inputs: Path | str | None) -> results.Destinations:
-        paths = [Path(name) for name in (*inputs, *(model or []), *(tracker or [])) if name]
+        paths = [Path(name) for name in (*inputs, *given.get("model", ()), *given.get("tracker", ())) if name]
         return results.Destinations(out, as_json=as_json, overwrite=overwrite, inputs=paths)
 
     if frames is not None and not 1 <= frames <= _MOST_FRAMES:
         raise InputError(f"--frames must be from 1 to {_MOST_FRAMES:,}, not {frames}")
-    if not 0 <= min_score <= 1:
-        raise InputError(f"--min-score must be from 0 to 1, not {min_score:g}")
-    choices = (model, imgsz, engine, precision, tracker)
-    detector: dict[str, Any] = {"device": device, "nms": nms, "nms_iou": nms_iou, "classes": classes}
-    tracking = {
-        "tracker": tracker,
-        "fill_gaps": fill_gaps,
-        "frame_rate": frame_rate,
-        "crop": crop,
-        "detect_every": detect_every != 1,
-    }
 
+    from boxtrail.eval.setups import at_one_shape, combinations
+
+    setups = combinations(**given)
     if data:
         from boxtrail.eval.detection.report import detection_report
-        from boxtrail.eval.setups import SetupGrid
+        from boxtrail.eval.detection.runs import MAP_OPTIONS
         from boxtrail.formats.coco import is_coco_file
 
-        unused = {"gt": gt, "tracks": tracks, "source": source, "frames": frames, "min_score": min_score}
+        unused = {"gt": gt, "tracks": tracks, "source": source, "frames": frames}
         unused["gt_first_frame"] = gt_first_frame is not None
-        _refuse("--data scores detections in images", **unused, **tracking)
+        _refuse("--data scores detections in images", **unused, **options.given_of(TrackingOptions, given))
         # Which files the dataset uses is known only once it is read, so no COCO file is ever replaced.
         existing = [path for path in map(Path, out or []) if path.is_file()]
         outputs = destinations(data, *filter(is_coco_file, existing))
         report = detection_report(
-            data, SetupGrid(*choices), split, box_order, conf=conf, progress=console.progress, **detector
+            data, combinations(**MAP_OPTIONS | given), split, box_order, console.progress
         )
         outputs.deliver(report)
         return
@@ -121,18 +97,8 @@ def evaluate(
     if not any(labels):
         _refuse("there is no ground truth", gt_first_frame=gt_first_frame is not None)
     if tracks:
-        _refuse(
-            "--tracks scores a finished result",
-            model=model,
-            imgsz=imgsz,
-            precision=precision,
-            conf=conf is not None,
-            engine=engine,
-            device=device != "auto",
-            nms=nms != defaults.NMS,
-            nms_iou=nms_iou != defaults.NMS_IOU,
-            **tracking,
-        )
+        unused = {name: value for name, value in given.items() if name not in ("classes", "min_score")}
+        _refuse("--tracks scores a finished result", **unused)
         if not any(labels):
             raise InputError("--tracks needs ground truth to be scored against; give it with --gt")
     files = [file for path in tracks or [] for file in find_result_files(path, sequences)]
@@ -140,30 +106,17 @@ def evaluate(
     truths = read_truths(sequences, gt_first_frame) if any(labels) else []
     if tracks:
         lengths = [known_length(sequence, frames, prefer_footage=bool(source)) for sequence in sequences]
+        classes, min_score = setups[0].classes, setups[0].min_score
         runs = [score_result_files(path, sequences, truths, lengths, classes, min_score) for path in tracks]
     else:
-        from boxtrail.eval.setups import SetupGrid
         from boxtrail.eval.tracking.runs import score_engines
 
-        if not truths and len(SetupGrid(*choices).combinations()) == 1:
+        if not truths and len(setups) == 1:
             raise InputError(
                 "there is nothing to score against: give --gt, or repeat --model, --imgsz, --engine, "
                 "--precision or --tracker to compare each row with the first"
             )
-        runs = score_engines(
-            SetupGrid(*choices).setups(),
-            sequences,
-            truths,
-            progress=console.progress,
-            frames=frames,
-            conf=defaults.CONF if conf is None else conf,
-            min_score=min_score,
-            fill_gaps=fill_gaps,
-            detect_every=detect_every,
-            crop=crop,
-            frame_rate=frame_rate,
-            **detector,
-        )
+        runs = score_engines(at_one_shape(setups), sequences, truths, frames, console.progress)
     outputs.deliver(tracking_report(runs, [] if truths else [_AGAINST_FIRST]))
 
 

@@ -1,36 +1,77 @@
-"""Options that mean the same in every command."""
+"""The command line's flags, made from the fields in runtime/options.py."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable, Collection
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-MODEL_HELP = "A .pt, .onnx or .engine file, or yolov8n to yolov8x."
-ENGINE_HELP = "auto, openvino, onnxruntime, tensorrt or torch."
-PRECISION_HELP = "auto, fp32, fp16, bf16, or int8, which on the CPU is calibrated on the source."
-IMGSZ_HELP = "The long side of the detector's input, or WIDTHxHEIGHT. Default: 256, or a static model's own."
-DEVICE_HELP = "cpu, cuda or cuda:N. auto is the CPU, unless the model or the engine needs a GPU."
-TRACKER_HELP = "trail, botsort, bytetrack, or a YAML file."
+from boxtrail.runtime.options import DetectorOptions, OutputOptions
+from boxtrail.validation import description_of, fields_of, flag_of, form_of
 
-Model = Annotated[str | None, Option("--model", help=MODEL_HELP, show_default="yolov8n")]
-Engine = Annotated[str, Option("--engine", help=ENGINE_HELP)]
-Device = Annotated[str, Option("--device", help=DEVICE_HELP)]
-Precision = Annotated[str, Option("--precision", help=PRECISION_HELP)]
-Imgsz = Annotated[str | None, Option("--imgsz", help=IMGSZ_HELP)]
-Classes = Annotated[
-    list[str] | None,
-    Option("--classes", help="Names or numbers, with commas. vehicle=car+truck+bus merges labels."),
-]
-Conf = Annotated[float, Option("--conf", help="The detector's floor. The trackers need the weak boxes.")]
-MinScore = Annotated[float, Option("--min-score", help="Report only tracks with at least this score.")]
-Nms = Annotated[str, Option("--nms", help="class-aware, class-agnostic or soft.")]
-NmsIou = Annotated[float, Option("--nms-iou", help="The overlap above which NMS suppresses a box.")]
-MaxDetections = Annotated[int, Option("--max-detections", help="The most boxes to keep in a frame.")]
-Tracker = Annotated[str, Option("--tracker", help=TRACKER_HELP)]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
+Given = dict[str, Any]  # the options that the user typed, by field name, and not yet validated
+Command = Callable[..., None]
+ONE_ROW_EACH = "May repeat, for one row each."
+
+
+def flag(cls: type, name: str, *, panel: str | None = None, note: str = "") -> Any:
+    """The annotation of a command's parameter. With a note on what repeating does, it may repeat."""
+    field = fields_of(cls)[name]
+    form, default = form_of(field), field.default
+    is_switch = field.annotation is bool
+    notes = [f"Default: {default}." if default else "", note or "May repeat." * form.repeats]
+    meaning = " ".join(filter(None, [description_of(cls, name), *notes]))
+    option = Option(flag_of(name, field), help=meaning, metavar=form.metavar, rich_help_panel=panel)
+    return Annotated[bool if is_switch else list[str] | None if form.repeats or note else str | None, option]
+
+
+def with_options(
+    *classes: type, only: Collection[str] = (), repeated: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Gives a command the classes' fields as flags, and passes those that were typed as `given`."""
+    flags = {
+        name: flag(cls, name, panel=cls.__doc__, note=ONE_ROW_EACH * (name in repeated))
+        for cls in classes
+        for name in fields_of(cls)
+        if name in only or not only
+    }
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def call(**values: Any) -> None:
+            typed = {name: values.pop(name) for name in flags}
+            command(
+                **values,
+                given={name: value for name, value in typed.items() if value not in (None, False, [])},
+            )
+
+        own = [
+            parameter for name, parameter in inspect.signature(command).parameters.items() if name != "given"
+        ]
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=False if kind.__origin__ is bool else None,
+                annotation=kind,
+            )
+            for name, kind in flags.items()
+        ]
+        call.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        return call
+
+    return decorate
+
+
+def given_of(cls: type, given: Given) -> Given:
+    return {name: value for name, value in given.items() if name in fields_of(cls)}
+
+
+if TYPE_CHECKING:
+    Classes = list[str] | None
+else:
+    Classes = flag(DetectorOptions, "classes")
+Overwrite = Annotated[bool, Option("--overwrite", help=description_of(OutputOptions, "overwrite"))]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output, and nothing else.")]
-DetectEvery = Annotated[
-    int, Option("--detect-every", help="Detect in one frame of this many, and carry the tracks.")
-]
-Crop = Annotated[
-    str | None, Option("--crop", help="Detect only in X,Y,WIDTH,HEIGHT, in the source's pixels.")
-]

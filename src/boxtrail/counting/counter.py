@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any, Self
 
@@ -56,11 +56,16 @@ _OBJECT_FIELDS = list(LIFE.names or ())[: len(fields(TrackedObject)) - 1]  # it 
 class Counted:
     """The totals after an update, and what it brought to light."""
 
-    counter: "Counter" = field(repr=False)
+    rules: CountingRules = field(repr=False)
+    names: ClassNames = field(repr=False)
     counts: Counts
     events: list[Event] = field(default_factory=list)
     objects: list[TrackedObject] = field(default_factory=list)  # the tracks that are over
     dropped: list[int] = field(default_factory=list)  # the ids of those that were too short
+
+    def followed_by(self, later: Self) -> Self:
+        news = {name: getattr(self, name) + getattr(later, name) for name in ("events", "objects", "dropped")}
+        return replace(later, **news)
 
 
 class Counter:
@@ -83,38 +88,38 @@ class Counter:
         frame_rate: float = defaults.FRAME_RATE,
         class_wait: float | None = None,
     ) -> None:
-        plan = CountingRules.read(lines, zones, (), anchor, margin, min_duration)
-        self._set_up(plan, names or {}, frame_rate, class_wait)
+        rules = CountingRules.read(lines, zones, (), anchor, margin, min_duration)
+        self._set_up(rules, names or {}, frame_rate, class_wait)
 
     @classmethod
     def of(
         cls,
-        plan: CountingRules,
+        rules: CountingRules,
         names: Mapping[int, str],
         frame_rate: float = defaults.FRAME_RATE,
         class_wait: float | None = None,
     ) -> Self:
         counter = cls.__new__(cls)
-        counter._set_up(plan, names, frame_rate, class_wait)
+        counter._set_up(rules, names, frame_rate, class_wait)
         return counter
 
     def _set_up(
-        self, plan: CountingRules, names: Mapping[int, str], frame_rate: float, wait: float | None
+        self, rules: CountingRules, names: Mapping[int, str], frame_rate: float, wait: float | None
     ) -> None:
         if not 0 < frame_rate < math.inf:
             raise InputError(f"the frame rate must be above zero, not {frame_rate!r}")
         wait = CLASS_WAIT * (len(names) > 1) if wait is None else wait
         if not 0 <= wait <= crossings.LOST_AFTER:
             raise InputError(f"class_wait must be from 0 to {crossings.LOST_AFTER:g} seconds, not {wait!r}")
-        self.plan, self._frame_rate = plan, frame_rate
+        self.rules, self._frame_rate = rules, frame_rate
         self.names = ClassNames({NO_CLASS: "unknown", **names})
-        self._board = _new_board(plan, wait)
-        self._ledger = Ledger(plan.regions, self.names, self._board.regions)
+        self._board = _new_board(rules, wait)
+        self._ledger = Ledger(rules.regions, self.names, self._board.regions)
         self._slots: dict[int, int] = {}  # by id
         self._free: list[int] = []
         self._moment = np.zeros(1, MOMENT)
         self._frame, self._last_forgetting = 0, -math.inf
-        self._quiet = Counted(self, self.counts)
+        self._quiet = Counted(self.rules, self.names, self.counts)
         self._advance = _compiled_advance()
 
     @property
@@ -217,7 +222,7 @@ class Counter:
             self._free.append(self._slots.pop(id_))
         ended = slots[is_over & (lives["frames"] > 0)]
         ended = ended[np.lexsort((board.lives["id"][ended], board.lives["last_frame"][ended]))]
-        zones = {region.name: index for index, region in enumerate(self.plan.regions) if not region.is_line}
+        zones = {region.name: index for index, region in enumerate(self.rules.regions) if not region.is_line}
         dwells = board.standings["dwell"][ended][:, list(zones.values())].tolist()
         described = board.lives[ended][_OBJECT_FIELDS].tolist()
         board.lives["frames"][ended] = 0
@@ -229,11 +234,11 @@ class Counter:
     def _report(self, objects: list[TrackedObject]) -> Counted:
         ledger, counts = self._ledger, self._ledger.counts()
         if objects or ledger.events or ledger.dropped:
-            counted = Counted(self, counts, ledger.events, objects, ledger.dropped)
+            counted = Counted(self.rules, self.names, counts, ledger.events, objects, ledger.dropped)
             ledger.events, ledger.dropped = [], []
             return counted
         if counts is not self._quiet.counts:
-            self._quiet = Counted(self, counts)
+            self._quiet = Counted(self.rules, self.names, counts)
         return self._quiet
 
 
@@ -247,12 +252,12 @@ def _checked(slots: np.ndarray, ids: np.ndarray, xyxy: Any, classes: Any, origin
     return slots, ids, xyxy, classes, origins, carried
 
 
-def _new_board(plan: CountingRules, class_wait: float) -> Board:
+def _new_board(rules: CountingRules, class_wait: float) -> Board:
     return Board(
-        np.array([(plan.anchor, plan.margin, plan.min_duration, class_wait, 0, 0)], STATE),
-        *pack(plan.regions),
+        np.array([(rules.anchor, rules.margin, rules.min_duration, class_wait, 0, 0)], STATE),
+        *pack(rules.regions),
         lives=np.zeros(0, LIFE),
-        standings=np.zeros((0, len(plan.regions)), STANDING),
+        standings=np.zeros((0, len(rules.regions)), STANDING),
         recent=np.zeros(0, np.int64),
         log=np.zeros(1024, ENTRY),
     )

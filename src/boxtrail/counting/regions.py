@@ -1,6 +1,7 @@
 """Lines and zones as users give them, and the options of counting."""
 
 import itertools
+import logging
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,6 +14,8 @@ import numpy as np
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 # As shares of a box's width and height.
 ANCHORS = {
@@ -92,6 +95,17 @@ class CountingRules:
 
     def anchors(self, xyxy: np.ndarray) -> np.ndarray:
         return xyxy[:, :2] + (xyxy[:, 2:] - xyxy[:, :2]) * self.anchor
+
+    def warn_if_astray(self, source: str, shape: tuple[int, int] | None = None) -> None:
+        """Of regions that nothing in a frame of that height and width can cross."""
+        for region in (*self.regions, *self.ignored):
+            low, high = region.corners.min(axis=0), region.corners.max(axis=0)
+            if (high <= 1).all() and (low >= 0).all():
+                logger.warning(
+                    "%s lies within one pixel: coordinates are pixels, not shares of the frame", region.name
+                )
+            elif shape and ((low > shape[::-1]).any() or (high < 0).any()):
+                logger.warning("%s lies outside the %dx%d frame of %s", region.name, *shape[::-1], source)
 
     def for_source(self, source: str, sources: Collection[str]) -> Self:
         """Without the regions whose name, as in `yard:gate`, gives them to another of the sources."""

@@ -1,66 +1,43 @@
 """The rows of `eval` and `bench`: every combination of the options that may repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from boxtrail import defaults
 from boxtrail.runtime.frames.letterbox import parse_imgsz
 from boxtrail.runtime.models.loading import load_model
+from boxtrail.runtime.options import COMPARABLE, SourceOptions
 
 ProgressBar = Callable[
     [str, int | None], AbstractContextManager[Callable[[], None]]
-]  # takes a label, a total
+]  # of a label and a total
 
 
 def no_progress(label: str, total: int | None) -> AbstractContextManager[Callable[[], None]]:
     return nullcontext(lambda: None)
 
 
-@dataclass(frozen=True)
-class Setup:
-    """What one row of a report runs."""
-
-    model: str
-    imgsz: str | None
-    engine: str
-    precision: str
-    tracker: str
-
-    @property
-    def detector_options(self) -> dict[str, Any]:
-        return {"model": self.model, "imgsz": self.imgsz, "engine": self.engine, "precision": self.precision}
+def combinations(**given: Any) -> list[SourceOptions]:
+    """One set-up for each row. The options in COMPARABLE are given as lists."""
+    given = {"model": [defaults.MODEL]} | {name: value for name, value in given.items() if value is not None}
+    varied = [name for name in COMPARABLE if name in given]
+    choices = product(*(given[name] for name in varied))
+    return [SourceOptions(**given | dict(zip(varied, choice, strict=True))) for choice in choices]
 
 
-@dataclass(frozen=True)
-class SetupGrid:
-    """The values given for each option. One that is left empty takes its default."""
-
-    models: Sequence[str] | None = None
-    sizes: Sequence[str] | None = None
-    engines: Sequence[str] | None = None
-    precisions: Sequence[str] | None = None
-    trackers: Sequence[str] | None = None
-
-    def combinations(self) -> list[Setup]:
-        sizes: Sequence[str | None] = self.sizes or [None]
-        models, trackers = self.models or [defaults.MODEL], self.trackers or [defaults.TRACKER]
-        choices = product(models, sizes, self.engines or ["auto"], self.precisions or ["auto"], trackers)
-        return [Setup(*choice) for choice in choices]
-
-    def setups(self) -> list[Setup]:
-        """The combinations, where dynamic models take a static model's shape so that they compare fairly."""
-        setups = self.combinations()
-        models = dict.fromkeys(setup.model for setup in setups)
-        shapes = {shape for model in models if (shape := load_model(model).shape)}
-        if len(shapes) != 1:
-            return setups
-        ((height, width),) = shapes
-        return [
-            replace(setup, imgsz=f"{width}x{height}")
-            if setup.imgsz is None or parse_imgsz(setup.imgsz) == max(height, width)
-            else setup
-            for setup in setups
-        ]
+def at_one_shape(setups: list[SourceOptions]) -> list[SourceOptions]:
+    """Dynamic models take the shape of a static one beside them, so that they compare fairly."""
+    models = dict.fromkeys(setup.model_name for setup in setups)
+    shapes = {shape for model in models if (shape := load_model(model).shape)}
+    if len(shapes) != 1:
+        return setups
+    ((height, width),) = shapes
+    return [
+        replace(setup, imgsz=f"{width}x{height}")
+        if setup.imgsz is None or parse_imgsz(setup.imgsz) == max(height, width)
+        else setup
+        for setup in setups
+    ]

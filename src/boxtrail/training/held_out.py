@@ -11,6 +11,7 @@ from boxtrail.eval.tracking.runs import describe_run, track_sequence
 from boxtrail.formats.labels import Dataset
 from boxtrail.formats.tables import BoxTable
 from boxtrail.names import ClassNames
+from boxtrail.runtime.options import SourceOptions
 from boxtrail.training.dataset import without_crowds
 from boxtrail.training.videos import LabelledVideo
 
@@ -34,7 +35,7 @@ class HeldOutSet:
         all_tracks, confident, summaries = [], [], []
         for video in self.videos:
             assert video.sequence and video.truth
-            with track_sequence(video.sequence, model=model, tracker=tracker) as run:
+            with track_sequence(video.sequence, SourceOptions(model, tracker=tracker)) as run:
                 tracks = BoxTable.stack((result.frame, result.tracks) for result in run)
             summaries.append(summary := run.summary())
             truth = choose_truth_classes(video.truth, self.numbers)

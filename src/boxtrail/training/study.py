@@ -13,8 +13,8 @@ from boxtrail.eval.report.files import write_report
 from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.files import check_outputs
 from boxtrail.names import ClassNames
-from boxtrail.runtime.detection.detector import check_fraction
 from boxtrail.runtime.models.loading import model_path
+from boxtrail.runtime.options import TrackingOptions
 from boxtrail.trackers.tracker import Tracker
 from boxtrail.training import dataset, train
 from boxtrail.training.dataset import DATA_FILE, HELD_OUT_SEEDS, DatasetOptions, GeneratedClips
@@ -69,7 +69,7 @@ class Study:
         """A mistake in the last cell of the grid should not wait for the first to train."""
         require_export_extra("the study")
         device = train.torch_device(self.device)
-        check_fraction("--min-score", self.min_score)
+        TrackingOptions(min_score=self.min_score)
         if isinstance(self.source, Path):
             dataset.refuse_overlap(self.source, self.folder / "dataset")
         resumes = "asked" in train.read_state(self.folder / _STATE)

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from boxtrail.eval.detection.report import detection_report
+from boxtrail.eval.detection.runs import MAP_OPTIONS
 from boxtrail.eval.report.page import render
-from boxtrail.eval.setups import SetupGrid
+from boxtrail.eval.setups import combinations
 from boxtrail.formats.datasets import read_dataset
 
 HOSTILE = r"<b>$\nope$"
@@ -35,7 +36,7 @@ def as_coco(data, tmp_path):
 
 
 def report_on(path, model, **options):
-    return detection_report(path, SetupGrid([str(model)]), **options)
+    return detection_report(path, combinations(model=[model], **MAP_OPTIONS | options))
 
 
 def test_the_command_gives_a_row_for_each_size_whatever_the_format(cli, as_coco, coco_weights, tmp_path):

@@ -123,7 +123,7 @@ def test_classes_are_matched_by_name(names, classes, expected):
 
 
 def test_unrelated_classes_are_not_matched_by_number():
-    with pytest.raises(InputError, match=r"none of the dataset's classes \(shoe\).*--classes"):
+    with pytest.raises(InputError, match=r"none of the dataset's classes \(shoe\).*classes"):
         match_classes(MODEL, None, dataset_of({0: "shoe"}))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.eval.setups import SetupGrid
+from boxtrail.eval.setups import combinations
 from boxtrail.eval.speed import bench
 from boxtrail.eval.speed.bench import official_models, run_bench
 from boxtrail.eval.speed.report import best_row
@@ -64,15 +64,17 @@ def test_an_untrained_size_on_the_generated_clip_is_marked(cli):
 
 def run_untimed(monkeypatch, clip, model, timer, engines=None, precisions=None, sizes=("64",)):
     monkeypatch.setattr(bench, "_time", timer)
-    grid = SetupGrid([str(model)], sizes, engines, precisions, ["bytetrack"])
-    return run_bench(grid, clip, None, 3, TimingBudget(1, 0.01), **DETECTOR)
+    grid = combinations(
+        model=[model], imgsz=sizes, engine=engines, precision=precisions, tracker=["bytetrack"], **DETECTOR
+    )
+    return run_bench(grid, clip, None, 3, TimingBudget(1, 0.01))
 
 
 def test_max_frames_may_be_more_than_the_clip_has(monkeypatch, tmp_path, toy_model, toy_video):
     monkeypatch.setattr(bench, "_time", lambda *_: {"fps": 1})
     (tmp_path / "gt.txt").write_text("".join(f"{frame},1,32,32,32,32\n" for frame in range(1, 51)))
-    grid, options = SetupGrid([str(toy_model)]), {"device": "cpu", "classes": ["red"]}
-    (row,) = run_bench(grid, toy_video, tmp_path / "gt.txt", 1000, TimingBudget(1, 0.01), **options).rows
+    grid = combinations(model=[toy_model], device="cpu", classes=["red"])
+    (row,) = run_bench(grid, toy_video, tmp_path / "gt.txt", 1000, TimingBudget(1, 0.01)).rows
     assert row["idf1"] > 95
 
 
@@ -81,7 +83,7 @@ def test_a_row_finds_relative_paths_from_its_own_process(monkeypatch, tmp_path, 
     Path("model.onnx").symlink_to(toy_model)
     Path("clip.mp4").symlink_to(toy_video)
     (row,) = run_bench(
-        SetupGrid(["model.onnx"]), Path("clip.mp4"), None, 3, TimingBudget(1, 0.01), **DETECTOR
+        combinations(model=["model.onnx"], **DETECTOR), Path("clip.mp4"), None, 3, TimingBudget(1, 0.01)
     ).rows
     assert (row["model"], row["input"], row["detections_per_frame"]) == ("model.onnx", "128x128", 2)
 

@@ -13,12 +13,12 @@ import av
 import psutil
 import pytest
 import toys
+from boxtrail.runtime.pipeline.stream import Stream
 
 import boxtrail
 from boxtrail import InputError
 from boxtrail.runtime.archive.job import Job
 from boxtrail.runtime.detection import detector
-from boxtrail.runtime.pipeline.stream import Stream
 
 OUT = "runs/{source}.csv"
 
@@ -131,7 +131,7 @@ def test_the_fingerprint_covers_every_option_and_the_content_of_files(toy_model)
 
 def test_resume_replaces_nothing_that_is_not_its_own(run):
     run()
-    with pytest.raises(InputError, match="pass --resume"):
+    with pytest.raises(InputError, match="pass resume"):
         run()
     shutil.copytree("videos", "others")
     with pytest.raises(InputError, match="holds the results of"):

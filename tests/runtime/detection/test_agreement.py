@@ -81,7 +81,7 @@ def test_an_engine_that_disagrees_is_replaced_or_refused_on_every_run(engine_giv
         replacement = checked_engine([engine, reference(engine)], PIXELS)
         assert (replacement.name, replacement.precision) == ("openvino", "fp32")
     assert caplog.text.count("using openvino in fp32") == 2
-    with pytest.raises(BoxtrailError, match="pass --engine openvino --precision fp32"):
+    with pytest.raises(BoxtrailError, match="pass engine openvino precision fp32"):
         checked_engine([engine], PIXELS)
     assert engine.uses == 1
 

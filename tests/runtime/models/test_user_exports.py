@@ -42,8 +42,8 @@ def test_finds_what_ultralytics_finds(exports, photo, name, engine):
     folder, predictions = exports
     precision = "fp32" if engine == "openvino" else "auto"
     # Ultralytics lists a box of an NMS-free head under each of its classes.
-    options = {"engine": engine, "precision": precision, "every_class": name == "26-nms-free"}
-    found = Detector(folder / f"{name}.onnx", **options)(photo)
+    detector = Detector(folder / f"{name}.onnx", engine=engine, precision=precision)
+    found = (detector.with_every_class() if name == "26-nms-free" else detector)(photo)
     expected = predictions[name]
     expected = expected[(expected[:, 4] > 0.3) & (expected[:, 2:4] > expected[:, :2]).all(axis=1)]
     matches = (

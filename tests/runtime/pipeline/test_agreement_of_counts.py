@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import toys
 from prometheus_client import generate_latest
+from recording import Recorder
 
 import boxtrail
-from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.runtime.web.feeds import Feed, Journal
 from boxtrail.runtime.web.metrics import registry_of
 
@@ -112,7 +112,7 @@ def test_events_the_summary_count_python_and_the_page_agree(tmp_path, video, see
     saved = joined(tmp_path, "saved", suffix)
     run = boxtrail.track({"a": video}, detections=saved, max_frames=frames, **options)
     page = Feed("a", lambda: run.status("a"), Journal())
-    results = list(Outputs([tmp_path / "again.jsonl"]).record(run, {"a": page}))
+    results = list(Recorder([tmp_path / "again.jsonl"]).record(run, page))
     names = {0: "car", 1: "truck"}
     counts, totals = (
         run.summary().counts,

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 import toys
 from camera_rig import wait_until
+from recording import Recorder
 from toys import RED, index_shown, numbered_scenes, scene
 
 import boxtrail
 from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.detection.detector import Detector
-from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.runtime.sources import Frame, open_source
 from boxtrail.runtime.sources.arrays import ArraySource
 from boxtrail.runtime.sources.camera import Timeline
@@ -106,7 +106,7 @@ def test_a_tracker_that_counts_frames_still_forgets_over_an_outage(toy_model, tm
 
 
 def test_a_recording_lasts_through_an_outage_and_rolls_over_after_a_long_one(toy_model, tmp_path):
-    outputs = Outputs([tmp_path / "a.mp4"], sources={"cam": True})
+    outputs = Recorder([tmp_path / "a.mp4"], sources={"cam": True})
     list(outputs.record(boxtrail.track({"cam": Scripted([0, 1, 2, 300, 90_000, 90_001])}, toy_model)))
     assert [path.name for path in outputs.written] == ["a.mp4", "a-20270116T090000Z.mp4"]
     for path, times in zip(outputs.written, ([0, 1, 2, 300], [0, 1]), strict=True):
@@ -159,7 +159,7 @@ def test_each_source_has_its_own_outputs(cli, tmp_path, toy_video, toy_model):
 
 
 def test_a_file_in_segments(toy_video, toy_model, tmp_path):
-    outputs = Outputs([tmp_path / "a.csv"], objects=tmp_path / "o.csv", segment=0.8)
+    outputs = Recorder([tmp_path / "a.csv"], objects=tmp_path / "o.csv", segment=0.8)
     list(outputs.record(boxtrail.track(toy_video, toy_model)))
     assert sorted(tmp_path.iterdir()) == [tmp_path / f"{stem}-000{n}.csv" for stem in "ao" for n in (1, 2, 3)]
     assert [read_boxes(path).last_frame for path in outputs.written[:3]] == [20, 40, 50]
@@ -167,7 +167,7 @@ def test_a_file_in_segments(toy_video, toy_model, tmp_path):
 
 
 def test_live_segments_are_named_by_their_start(toy_model, tmp_path):
-    outputs = Outputs([tmp_path / "{source}.jsonl"], sources={"cam": True}, segment=60)
+    outputs = Recorder([tmp_path / "{source}.jsonl"], sources={"cam": True}, segment=60)
     list(outputs.record(boxtrail.track({"cam": Scripted([0, 59, 60, 200, 239, 240])}, toy_model)))
     lengths = {path.name: len(path.read_text().splitlines()) for path in tmp_path.iterdir()}
     starts = {"080000": 2, "080100": 1, "080320": 2, "080400": 1}
@@ -177,7 +177,7 @@ def test_live_segments_are_named_by_their_start(toy_model, tmp_path):
 @pytest.mark.parametrize(("overwrite", "name"), [(False, "a-20270115T080000Z.csv"), (True, "a.csv")])
 def test_a_live_output_has_its_final_name_at_once_and_spares_an_old_one(toy_model, tmp_path, overwrite, name):
     (old := tmp_path / "a.csv").write_text("old")
-    outputs = Outputs([old], sources={"cam": True}, overwrite=overwrite)
+    outputs = Recorder([old], sources={"cam": True}, overwrite=overwrite)
     for _ in outputs.record(boxtrail.track({"cam": Scripted([0, 1, 2])}, toy_model)):
         wait_until(lambda: outputs.written and ",clock\n" in (tmp_path / name).read_text())
     assert (old.read_text() == "old") != overwrite
@@ -211,15 +211,15 @@ def test_frames_that_the_detector_skips_push_no_others_out(toy_model, monkeypatc
 def test_a_camera_that_the_model_cannot_be_set_up_for_does_not_stop_the_others(
     toy_video, toy_model, monkeypatch
 ):
-    late, for_source = Scripted([0]), Detector.for_source
+    late, for_footage = Scripted([0]), Detector.for_footage
     late.state = "connecting"
 
-    def fail_for_one(detector, source, letterbox):
-        if source is late:
+    def fail_for_one(detector, footage, letterbox):
+        if footage.first is late.first:
             raise boxtrail.BoxtrailError("int8 disagrees")
-        return for_source(detector, source, letterbox)
+        return for_footage(detector, footage, letterbox)
 
-    monkeypatch.setattr(Detector, "for_source", fail_for_one)
+    monkeypatch.setattr(Detector, "for_footage", fail_for_one)
     frames = []
     with pytest.raises(boxtrail.BoxtrailError, match="disagrees"):
         frames.extend(boxtrail.track({"late": late, "file": toy_video}, toy_model))
@@ -235,8 +235,8 @@ def test_a_shared_file_rolls_over_by_the_clock(toy_model, tmp_path):
             return (replace(frame, clock=frame.clock + 3600) for frame in super().frames())
 
     run = boxtrail.track({"early": Scripted([0, 3599]), "late": Late([1, 61])}, toy_model)
-    sources = dict.fromkeys(run.streams, True)
-    outputs = Outputs([tmp_path / "{source}.txt"], objects=tmp_path / "all.csv", sources=sources, segment=60)
+    sources = dict.fromkeys(run.sources, True)
+    outputs = Recorder([tmp_path / "{source}.txt"], objects=tmp_path / "all.csv", sources=sources, segment=60)
     list(outputs.record(run))
     starts = ["080000", "085959", "090001", "090101"]
     assert sorted(path.stem for path in tmp_path.glob("all*")) == [f"all-20270115T{at}Z" for at in starts]
@@ -246,8 +246,8 @@ def test_stopping_does_not_wait_for_the_kernels_to_compile(toy_video, toy_model,
     program = """
 import os, signal, threading
 from boxtrail import cli
-from boxtrail.runtime.pipeline import run
-run.Tracker = lambda settings: (os.kill(os.getpid(), signal.SIGTERM), threading.Event().wait())
+from boxtrail.runtime.pipeline import starting
+starting.Tracker = lambda settings: (os.kill(os.getpid(), signal.SIGTERM), threading.Event().wait())
 cli.main()
 """
     command = [sys.executable, "-c", program, "track", toy_video, "--model", toy_model]

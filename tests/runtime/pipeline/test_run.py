@@ -5,13 +5,13 @@ import time
 import cv2
 import numpy as np
 import pytest
+from recording import Recorder
 from toys import BLUE, RED, index_shown, numbered_scenes, scene
 
 import boxtrail
 from boxtrail.runtime.detection.detector import Detector
 from boxtrail.runtime.pipeline import summary
-from boxtrail.runtime.pipeline.ordered_pool import Pipeline
-from boxtrail.runtime.sinks.outputs import Outputs
+from boxtrail.runtime.pipeline.ordered_pool import OrderedPool
 from boxtrail.trackers import camera_motion
 
 
@@ -30,7 +30,7 @@ def test_results_come_in_order_from_uneven_workers():
         time.sleep(0.003 * (number % 3 == 0))
         return -number
 
-    pipeline = Pipeline(iter(range(60)), [slow_on_thirds] * 3, 5)
+    pipeline = OrderedPool(iter(range(60)), [slow_on_thirds] * 3, 5)
     assert list(pipeline) == [-number for number in range(60)]
     pipeline.pause()
 
@@ -121,7 +121,7 @@ def test_bounds(toy_video, toy_model, bounds, frames):
 
 
 def test_a_start_after_the_end_is_an_error(toy_video, toy_model):
-    with pytest.raises(boxtrail.InputError, match="--start 9"):
+    with pytest.raises(boxtrail.InputError, match="start 9"):
         list(boxtrail.track(toy_video, toy_model, start=9))
 
 
@@ -194,7 +194,7 @@ def test_a_replay_takes_the_classes_of_its_recording(toy_model, tmp_path, classe
     def tracked(**options):
         run = boxtrail.track([scene((1, 1, RED))] * 5, toy_model, classes=classes, **options)
         saved = None if options else recording
-        results = Outputs([tmp_path / "a.csv"], saved, overwrite=True).record(run)
+        results = Recorder([tmp_path / "a.csv"], saved, overwrite=True).record(run)
         return [[result.names[label] for label in result.tracks.classes] for result in results]
 
     recording = tmp_path / f"detections.{suffix}"
@@ -203,7 +203,7 @@ def test_a_replay_takes_the_classes_of_its_recording(toy_model, tmp_path, classe
 
 def test_a_default_name_that_is_taken_during_the_run_gives_way(toy_video, toy_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    outputs = Outputs([], sources={"toy": False})
+    outputs = Recorder([], sources={"toy": False})
     for _ in outputs.record(boxtrail.track(toy_video, toy_model)):
         (tmp_path / "toy-tracks.csv").write_text("another run's")
     assert [path.name for path in outputs.written] == ["toy-tracks-2.csv"]

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import toys
 from prometheus_client import generate_latest
+from recording import Recorder
 
 import boxtrail
 from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.pipeline.result import Result
-from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.runtime.sources import Frame
 from boxtrail.runtime.sources.arrays import ArraySource
 from boxtrail.runtime.web.feeds import Feed, Journal
@@ -52,7 +52,7 @@ def test_an_iterable_whose_end_settles_an_event_gets_one_more_result(tmp_path):
 def test_a_box_that_is_carried_over_the_line_does_not_cross_it(tmp_path, suffix):
     detections = walker(tmp_path / "d.csv", [*np.linspace(-20, 54, 51), *[None] * 29])
     run = boxtrail.track([BLANK] * 80, detections=detections, detect_every=10, lines=LINE, zones=ROOM)
-    results = list(Outputs([tmp_path / f"t.{suffix}"]).record(run))
+    results = list(Recorder([tmp_path / f"t.{suffix}"]).record(run))
     assert max(result.tracks.xyxy[:, ::2].mean() for result in results if len(result.tracks)) > 64
     assert results[59].counts["zone1"]["occupancy"] == 1
     assert run.summary().counts["line1"] == {"left": 0, "right": 0}
@@ -70,7 +70,7 @@ def test_carried_boxes_keep_a_track_in_its_zone_between_rare_detections(tmp_path
 def test_a_csv_file_knows_how_long_the_room_was_empty_at_the_end(cli, tmp_path, empty_frames, inside):
     detections = walker(tmp_path / "d.csv", [60] * 20, label="x,-1,-1".join('""'))
     run = boxtrail.track([BLANK] * (20 + empty_frames), detections=detections, zones=ROOM)
-    list(Outputs([tmp_path / "t.csv"]).record(run))
+    list(Recorder([tmp_path / "t.csv"]).record(run))
     counted = json.loads(cli("count", "t.csv", "--zone", ROOM, "--json").stdout)
     assert (counted["frames"], counted["counts"]["zone1"]["occupancy"]) == (20 + empty_frames, inside)
     assert counted["counts"] == run.summary().counts
@@ -90,7 +90,7 @@ def test_a_recording_tells_a_skipped_frame_from_an_empty_one(tmp_path, toy_model
     def rows(results):
         return [(r.skipped, r.tracks.ids.tolist(), r.tracks.carried.tolist()) for r in results]
 
-    outputs = Outputs([tmp_path / "t.csv"], tmp_path / f"d.{suffix}")
+    outputs = Recorder([tmp_path / "t.csv"], tmp_path / f"d.{suffix}")
     recorded = rows(outputs.record(boxtrail.track(frames, toy_model, detect_every=every)))
     assert [skipped for skipped, *_ in recorded[:3]] == [False, every > 1, every > 1]
     for options in ({}, {"detect_every": every}):
@@ -134,8 +134,8 @@ def test_a_dead_camera_empties_its_zones_and_has_its_objects_written(tmp_path, t
                 camera.interrupt()
             assert len(scraped) < 400
 
-    outputs = Outputs([tmp_path / "t.csv"], objects=objects, sources={"cam": True})
-    list(outputs.record(run, {"cam": Page("cam", lambda: run.status("cam"), Journal())}))
+    outputs = Recorder([tmp_path / "t.csv"], objects=objects, sources={"cam": True})
+    list(outputs.record(run, Page("cam", lambda: run.status("cam"), Journal())))
     for metrics, number in ((scraped[9], 1), (scraped[-1], 0)):
         assert f'boxtrail_tracks{{source="cam"}} {number}.0' in metrics
         assert f'boxtrail_zone_occupancy{{name="zone1",source="cam"}} {number}.0' in metrics

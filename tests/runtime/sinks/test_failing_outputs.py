@@ -12,12 +12,12 @@ import av
 import pytest
 import toys
 from camera_rig import wait_until
+from recording import Recorder
 
 import boxtrail
 from boxtrail.errors import OutputError
 from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.frames.pictures import ArrayPicture
-from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.runtime.sinks.text import LineFile
 from boxtrail.runtime.sinks.video import VideoSink
 from boxtrail.runtime.sources import Frame
@@ -51,11 +51,13 @@ def lines_in(path):
 def test_one_cameras_missing_folder_harms_no_other_and_its_events_wait(tmp_path, toy_model):
     def mend_later(number):
         if number == 100:
-            wait_until(lambda: lines_in(tmp_path / "good/events.csv") > 3 and len(outputs.faults) == 2)
+            wait_until(
+                lambda: lines_in(tmp_path / "good/events.csv") > 3 and len(outputs.outputs.faults) == 2
+            )
             (tmp_path / "bad").unlink()
 
     folder, cameras = tmp_path / "{source}", {"good": Camera(400), "bad": Camera(400, mend_later)}
-    outputs = Outputs(
+    outputs = Recorder(
         [folder / "t.jsonl"], events=folder / "events.csv", sources=dict.fromkeys(cameras, True)
     )
     (tmp_path / "bad").write_text("a file where the folder should be")
@@ -74,7 +76,7 @@ def test_an_encoders_exception_ends_only_its_video(tmp_path, toy_model, monkeypa
         VideoSink, "_encode", lambda sink, result: 1 / (not 30 < result.frame < 55) and encode(sink, result)
     )
     source = Camera(200) if is_live else [toys.scene()] * 200
-    outputs = Outputs([tmp_path / "t.jsonl", tmp_path / "v.mp4"], sources={"cam": is_live})
+    outputs = Recorder([tmp_path / "t.jsonl", tmp_path / "v.mp4"], sources={"cam": is_live})
     with pytest.raises(OutputError, match=r"cannot write .*v\.mp4: ZeroDivisionError"):
         list(outputs.record(boxtrail.track({"cam": source}, toy_model)))
     assert lines_in(tmp_path / "t.jsonl") == 200
@@ -86,7 +88,7 @@ def test_an_encoders_exception_ends_only_its_video(tmp_path, toy_model, monkeypa
 @pytest.mark.parametrize("is_live", [False, True])
 @pytest.mark.parametrize("name", ["t.csv", "v.mp4"])
 def test_a_folder_that_is_removed_is_a_failure(tmp_path, toy_model, is_live, name):
-    outputs = Outputs([tmp_path / "out" / name, tmp_path / "safe.jsonl"], sources={"cam": is_live})
+    outputs = Recorder([tmp_path / "out" / name, tmp_path / "safe.jsonl"], sources={"cam": is_live})
     run = boxtrail.track({"cam": Camera(50) if is_live else [toys.scene()] * 50}, toy_model)
     with pytest.raises(OutputError, match=r"was removed|No such file"):
         for result in outputs.record(run):
@@ -105,7 +107,7 @@ def test_a_stuck_output_delays_no_other_source(tmp_path, toy_model, toy_video, m
         lambda file, text: ("/stuck" not in file._file.name or is_free.wait(60)) and write(file, text),
     )
     sources = {"stuck": Camera(300), "stuck-file": toy_video, "other": Camera(300)}
-    outputs = Outputs(
+    outputs = Recorder(
         [tmp_path / "{source}.jsonl"],
         sources={name: "file" not in name for name in sources},
     )
@@ -119,7 +121,7 @@ def test_a_stuck_output_delays_no_other_source(tmp_path, toy_model, toy_video, m
 
 def test_a_second_live_run_does_not_write_into_the_first_ones_file(tmp_path, toy_model, toy_video):
     def record(source, is_live):
-        outputs = Outputs([tmp_path / "t.jsonl"], sources={"cam": is_live}, overwrite=True)
+        outputs = Recorder([tmp_path / "t.jsonl"], sources={"cam": is_live}, overwrite=True)
         return outputs.record(boxtrail.track({"cam": source}, toy_model))
 
     first = record(Camera(30), True)
@@ -135,7 +137,9 @@ def test_a_second_live_run_does_not_write_into_the_first_ones_file(tmp_path, toy
 
 def test_a_rerun_replaces_all_the_old_segments_or_none(tmp_path, toy_model, toy_video):
     def record(segment, overwrite):
-        outputs = Outputs([tmp_path / "t.jsonl"], segment=segment, overwrite=overwrite)
+        outputs = Recorder(
+            [tmp_path / "t.jsonl"], sources={"toy": False}, segment=segment, overwrite=overwrite
+        )
         return outputs.record(boxtrail.track(toy_video, toy_model))
 
     def lengths():
@@ -143,7 +147,7 @@ def test_a_rerun_replaces_all_the_old_segments_or_none(tmp_path, toy_model, toy_
 
     (tmp_path / "t-2026.jsonl").write_text("last year's\n")
     list(record(0.4, False))
-    with pytest.raises(boxtrail.InputError, match="--overwrite"):
+    with pytest.raises(boxtrail.InputError, match="overwrite"):
         record(1, False)
     cut_short = record(1, True)
     while next(cut_short).frame < 40:
@@ -166,7 +170,7 @@ def test_no_file_is_renamed_while_it_is_open(tmp_path, toy_model, toy_video, mon
 
     monkeypatch.setattr(type(tmp_path), "replace", checked)
     tables = {"events": tmp_path / "e.csv", "objects": tmp_path / "o.csv"}
-    outputs = Outputs([tmp_path / "t.csv", tmp_path / "v.mp4"], segment=1, **tables)
+    outputs = Recorder([tmp_path / "t.csv", tmp_path / "v.mp4"], segment=1, **tables)
     list(outputs.record(boxtrail.track(toy_video, toy_model, lines=LINE)))
     assert len(renamed) == 8
 

@@ -211,7 +211,7 @@ def test_a_decoder_that_is_behind_from_the_start_still_gives_frames(server, clip
 def test_a_long_wait_for_the_model_is_no_fault_of_the_camera(toy_model, monkeypatch, caplog):
     monkeypatch.setattr(connection, "_KEYFRAME_WAIT", 0)
     with http_server(Mjpeg) as url, boxtrail.track({"cam": url}, toy_model, max_frames=1) as run:
-        opened = run.streams["cam"].source._connection
+        opened = run.sources["cam"].source._connection
         wait_until(lambda: opened._skipped > 35)
         assert len(list(run)) == 1
     assert "decoded" not in caplog.text
@@ -233,12 +233,12 @@ def test_an_hls_connection_is_renewed_and_loses_nothing(toy_model, tmp_path, mon
     publish(1)
     with http_server(partial(Quiet, directory=tmp_path)) as url:
         run = boxtrail.track({"cam": f"{url}/live.m3u8"}, toy_model)
-        first = run.streams["cam"].source._connection
+        first = run.sources["cam"].source._connection
         with followed(run) as results:
             wait_until(lambda: results and results[-1].frame > 45)
             publish(2)
             wait_until(lambda: results[-1].frame > 95)
-            assert run.streams["cam"].source._connection is not first
+            assert run.sources["cam"].source._connection is not first
             assert (run.status("cam").reconnects, caplog.text) == (0, "")
             shown = results.copy()
             publish(3)

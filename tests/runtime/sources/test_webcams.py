@@ -111,7 +111,7 @@ def test_a_size_and_rate_are_given_exactly_or_refused(run_with_webcam, raw_only,
     [("720", None), ("0x0", None), ("hd720", None), ("", None), (None, 0), (None, float("nan"))],
 )
 def test_a_mistyped_size_or_rate(size, rate):
-    with pytest.raises(InputError, match="--frame-rate" if size is None else "WIDTHxHEIGHT"):
+    with pytest.raises(InputError, match="frame_rate" if size is None else "WIDTHxHEIGHT"):
         Camera("desk", parse_address("90"), True, size, rate)
 
 

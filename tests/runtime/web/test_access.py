@@ -64,7 +64,7 @@ def test_an_address_is_read_as_people_type_it(text, host, port):
 
 @pytest.mark.parametrize("text", ["70000", "127.0.0.1:http", "::1:80", "-1:-1", "https://127.0.0.1", "a b"])
 def test_a_bad_address_is_refused_with_examples(text):
-    with pytest.raises(InputError, match="--listen takes HOST:PORT"):
+    with pytest.raises(InputError, match="listen takes HOST:PORT"):
         Viewer(text)
 
 

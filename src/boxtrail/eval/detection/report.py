@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from boxtrail.eval.detection.runs import CONF, DetectionRun, evaluate_detector
+from boxtrail.eval.detection.runs import DetectionRun, evaluate_detector
 from boxtrail.eval.metrics.detection_scores import ERROR_KINDS, DetectionScores
 from boxtrail.eval.report.columns import DESCRIPTION, MAP_SCORES, distinguishing_labels
 from boxtrail.eval.report.content import Column, Plot, Report, Row, Table
-from boxtrail.eval.setups import ProgressBar, SetupGrid, no_progress
+from boxtrail.eval.setups import ProgressBar, at_one_shape, no_progress
 from boxtrail.formats.datasets import read_dataset
 from boxtrail.formats.labels import HELD_OUT
 from boxtrail.runtime.detection.detector import Detector
+from boxtrail.runtime.options import DetectorOptions, SourceOptions
+from boxtrail.validation import values_of
 from boxtrail.words import plural
 
 _PRECISION_AND_RECALL = Column("box_precision", "P", 3), Column("box_recall", "R", 3)
@@ -37,18 +38,14 @@ _MOST_PRINTED_CLASSES = 20
 
 def detection_report(
     data: Path,
-    grid: SetupGrid,
+    compared: list[SourceOptions],
     split: str | None = None,
     box_order: str | None = None,
-    *,
-    conf: float | None = None,
     progress: ProgressBar = no_progress,
-    **options: Any,
 ) -> Report:
-    """`options` are passed on to `Detector`. In JSON, the first row is also at the top level."""
+    """In JSON, the first row is also at the top level."""
     dataset = read_dataset(data, split=split or HELD_OUT, box_order=box_order)
-    options["conf"] = CONF if conf is None else conf
-    setups = [setup.detector_options | options for setup in grid.setups()]
+    setups = [values_of(setup, DetectorOptions) for setup in at_one_shape(compared)]
     for setup in setups[1:]:  # a mistake in the last row should not wait for the first
         Detector(**setup)
     results = []
@@ -71,7 +68,7 @@ def detection_report(
     notes = [
         f"Scored on {part} of a {dataset.format} dataset: {plural(len(dataset.images), 'image')}, with "
         f"{plural(rows[0]['objects'], 'object')} of {plural(len(rows[0]['classes']), 'class')}.",
-        f"mAP counts boxes from a confidence of {options['conf']:g}. F1, precision (P), recall (R) and the "
+        f"mAP counts boxes from a confidence of {compared[0].conf:g}. F1, precision (P), recall (R) and the "
         "errors are counted at IoU 0.5, at the confidence with the best F1.",
     ]
     if len({tuple(entry["class"] for entry in row["classes"]) for row in rows}) > 1:

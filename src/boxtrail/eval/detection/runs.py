@@ -28,8 +28,8 @@ from boxtrail.words import listed
 
 log = logging.getLogger(__name__)
 
-MAX_DETECTIONS = 300  # an image, as in the validation that Ultralytics runs
-CONF = 0.001  # mAP covers the whole precision-recall curve, so it needs the weakest boxes too
+# mAP covers the whole precision-recall curve, so it needs the weakest boxes too. Ultralytics uses the same.
+MAP_OPTIONS: dict[str, Any] = {"conf": 0.001, "max_detections": 300}
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,6 @@ def evaluate_detector(
     *,
     imgsz: int | str | None = None,
     classes: ClassChoice = None,
-    conf: float = CONF,
     on_image: Callable[[], object] = lambda: None,
     **options: Any,
 ) -> DetectionRun:
@@ -66,15 +65,7 @@ def evaluate_detector(
         imgsz = f"{bounds[1]}x{bounds[0]}"
     # Classes that the dataset lacks must not use up the detector's limit of boxes.
     chosen = list(match.of_detections) if classes is None and len(match.names) < len(file.names) else classes
-    detector = Detector(
-        model,
-        imgsz=imgsz,
-        classes=chosen,
-        conf=conf,
-        max_detections=MAX_DETECTIONS,
-        every_class=True,
-        **options,
-    )
+    detector = Detector(model, imgsz=imgsz, classes=chosen, **MAP_OPTIONS | options).with_every_class()
     detector.calibrate(read_upright(image.path) for image in evenly(dataset.images))
 
     def detect(image: LabelledImage) -> Detections:

@@ -15,8 +15,8 @@ from typing import Any
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.report.content import Row
-from boxtrail.eval.setups import Setup, SetupGrid
-from boxtrail.eval.speed.timing import ParentProcess, TimedClip, TimingBudget, checked_detector, measure
+from boxtrail.eval.setups import at_one_shape
+from boxtrail.eval.speed.timing import ParentProcess, TimedClip, TimingBudget, measure
 from boxtrail.eval.tracking.runs import score_engines
 from boxtrail.eval.tracking.scoring import check_scorable, read_truths
 from boxtrail.export.isolation import run_isolated
@@ -26,10 +26,12 @@ from boxtrail.runtime.engines import check_choice
 from boxtrail.runtime.frames.letterbox import Shape, parse_imgsz
 from boxtrail.runtime.models.download import OFFICIAL_MODELS
 from boxtrail.runtime.models.loading import untrained_model
-from boxtrail.runtime.pipeline.run import track
+from boxtrail.runtime.options import COMPARABLE, DetectorOptions, SourceOptions
+from boxtrail.runtime.pipeline.starting import start_run
 from boxtrail.runtime.sources import open_source
 from boxtrail.scenes.clips import write_clip
 from boxtrail.trackers.tracker import Tracker
+from boxtrail.validation import values_of
 
 log = logging.getLogger(__name__)
 
@@ -51,14 +53,7 @@ class BenchResult:
 class _BenchRow:
     name: str  # the model, as the user gave it
     untrained: bool
-    setup: Setup
-
-    def detector_options(self, options: dict[str, Any]) -> dict[str, Any]:
-        if self.untrained and options["classes"]:
-            # An untrained model has no names, and only the number of classes matters to its speed.
-            count = len(re.split("[,+]", ",".join(options["classes"])))
-            options = options | {"classes": range(min(count, _UNTRAINED_CLASSES))}
-        return self.setup.detector_options | options
+    setup: SourceOptions
 
 
 def official_models(sizes: list[str]) -> list[str]:
@@ -72,7 +67,7 @@ def official_models(sizes: list[str]) -> list[str]:
 
 
 def run_bench(
-    grid: SetupGrid,
+    setups: list[SourceOptions],
     source: Path | None,
     gt: Path | None,
     max_frames: int | None,
@@ -80,26 +75,23 @@ def run_bench(
     *,
     untrained: bool = False,
     gt_first_frame: int | None = None,
-    **options: Any,
 ) -> BenchResult:
-    """`untrained` gives yolov8n to yolov8x random weights. `options` are passed on to `Detector`."""
+    """`untrained` gives yolov8n to yolov8x random weights."""
     with _sequence(source, gt) as sequence:
         clip, shape = _inspect_clip(sequence.footage, max_frames)
         described = {"name": str(source or "a generated clip"), "width": shape[1], "height": shape[0]}
         truths = read_truths([sequence], gt_first_frame) if gt else []
-        runnable, notes = _runnable_rows(grid, untrained, truths, options)
+        runnable, notes = _runnable_rows(setups, untrained, truths)
         rows, failures = [], []
         for number, entry in enumerate(runnable, 1):
             label = f"row {number} of {len(runnable)}, {entry.name}"
             row: Row = {"model": entry.name, "untrained": entry.untrained, "tracker": entry.setup.tracker}
             try:
                 if truths and not entry.untrained:
-                    (run,) = score_engines(
-                        [entry.setup], [sequence], truths, frames=clip.max_frames, **options
-                    )
+                    (run,) = score_engines([entry.setup], [sequence], truths, clip.max_frames)
                     row |= {key: run.row[key] for key in _ACCURACY}
                     notes += run.sequences[0].notes
-                rows.append(row | _time(entry, clip, budget, options, label))
+                rows.append(row | _time(entry, clip, budget, label))
             except BoxtrailError as error:
                 if type(error) is not BoxtrailError:  # bad input or damage, which every row would meet
                     raise
@@ -135,32 +127,37 @@ def _inspect_clip(path: Path, max_frames: int | None) -> tuple[TimedClip, Shape]
 
 
 def _runnable_rows(
-    grid: SetupGrid, untrained: bool, truths: list[GroundTruth], options: dict[str, Any]
+    requested: list[SourceOptions], untrained: bool, truths: list[GroundTruth]
 ) -> tuple[list[_BenchRow], list[str]]:
     """The combinations that can run, and notes on the rest. A value that no row can use is an error."""
-    requested = grid.combinations()
     for setup in requested:  # before any download or export
-        check_choice(setup.engine, options["device"], setup.precision)
-        Tracker(setup.tracker)
+        check_choice(setup.engine, setup.device, setup.precision)
+        Tracker(setup.tracker_settings)
         if setup.imgsz:
             parse_imgsz(setup.imgsz)
-    models = grid.models or []
-    built = {name: str(untrained_model(name)) for name in models if untrained and name in OFFICIAL_MODELS}
+    models = dict.fromkeys(setup.model_name for setup in requested)
+    built = {name: untrained_model(str(name)) for name in models if untrained and name in OFFICIAL_MODELS}
     if untrained and not built:
         raise InputError("--untrained builds the official architectures; choose them with --sizes")
 
-    setups = replace(grid, models=[built.get(name, name) for name in models]).setups()
+    setups = at_one_shape(
+        [
+            _untrained(setup, built[setup.model_name]) if setup.model_name in built else setup
+            for setup in requested
+        ]
+    )
     runnable, refusals = [], []
     usable_choices: set[tuple[str, Any]] = set()
     for choice, setup in zip(requested, setups, strict=True):
-        entry, choices = _BenchRow(choice.model, choice.model in built, setup), set(vars(choice).items())
+        entry = _BenchRow(str(choice.model_name), choice.model_name in built, setup)
+        choices = {(name, getattr(choice, name)) for name in COMPARABLE}
         try:
-            detector = Detector(**entry.detector_options(options))
+            detector = Detector(**values_of(setup, DetectorOptions))
         except InputError as error:
             refusals.append((choices, error))
             continue
         if truths and not entry.untrained:
-            check_scorable(truths[0], options["classes"], detector.model.names)
+            check_scorable(truths[0], setup.classes, detector.model.names)
         runnable.append(entry)
         usable_choices |= choices
     for choices, refusal in refusals:
@@ -169,13 +166,20 @@ def _runnable_rows(
     return runnable, [f"Left out: {refusal}." for _, refusal in refusals]
 
 
-def _time(
-    entry: _BenchRow, clip: TimedClip, budget: TimingBudget, options: dict[str, Any], label: str
-) -> Row:
-    options = entry.detector_options(options)
+def _untrained(setup: SourceOptions, model: Path) -> SourceOptions:
+    """An untrained model has no names, and only the number of classes matters to its speed."""
+    count = (
+        len(re.split("[,+]", ",".join(setup.classes)))
+        if isinstance(setup.classes, list)
+        else _UNTRAINED_CLASSES
+    )
+    return replace(setup, model=model, classes=range(min(count, _UNTRAINED_CLASSES)))
+
+
+def _time(entry: _BenchRow, clip: TimedClip, budget: TimingBudget, label: str) -> Row:
+    setup = entry.setup
     # Fill the caches first (kernels, the engine check, a TensorRT plan), to keep them out of start-up time.
-    list(track(open_source(clip.path), tracker=entry.setup.tracker, max_frames=3, **options))
-    with closing(open_source(clip.path)) as source:
-        workers = checked_detector(source, options).concurrency
-    parent = ParentProcess(Path.cwd(), workers, time.time())
-    return run_isolated(partial(measure, clip, budget, entry.setup.tracker, options, parent), label)
+    with start_run({"clip": clip.path}, {"clip": replace(setup, max_frames=3)}) as run:
+        list(run)
+    parent = ParentProcess(Path.cwd(), run.workers, time.time())
+    return run_isolated(partial(measure, clip, budget, setup, parent), label)

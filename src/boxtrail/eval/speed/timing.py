@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -19,10 +20,16 @@ from boxtrail.eval.report.columns import input_text
 from boxtrail.eval.speed.hardware import peak_memory_mb
 from boxtrail.runtime.detection.detector import Detector, place
 from boxtrail.runtime.engines import Session
+from boxtrail.runtime.frames.crop import Crop, cut
+from boxtrail.runtime.frames.letterbox import Letterbox
 from boxtrail.runtime.models.model_file import ModelFile
-from boxtrail.runtime.pipeline.run import Run, track
+from boxtrail.runtime.options import DetectorOptions, SourceOptions
+from boxtrail.runtime.pipeline.run import Run
+from boxtrail.runtime.pipeline.starting import start_run
 from boxtrail.runtime.sources import Frame, Source, open_source
+from boxtrail.runtime.sources.samples import footage_of
 from boxtrail.trackers.tracker import Tracker
+from boxtrail.validation import values_of
 
 _FEWEST_ROUNDS = 3  # however slow the model; a round is one frame for each worker
 _SAMPLE_FRAMES = 16  # kept in memory, for the timings that leave decoding out
@@ -52,8 +59,9 @@ class ParentProcess:
 class LoopedSource(Source):
     """A clip played over and over, so that a short one can be timed for as long as a long one."""
 
-    def __init__(self, clip: TimedClip) -> None:
-        self._clip, self._source = clip, open_source(clip.path)
+    def __init__(self, clip: TimedClip, frame_rate: float | None = None) -> None:
+        self._clip, self._open = clip, partial(open_source, clip.path, frame_rate)
+        self._source = self._open()
         self.name, self.first, self.stored = self._source.name, self._source.first, self._source.stored
         self.frame_rate, self.pixel_aspect = self._source.frame_rate, self._source.pixel_aspect
 
@@ -66,38 +74,36 @@ class LoopedSource(Source):
                 raise DamagedSourceError(self._source.damage)
             offset += frame.time + 1 / self.frame_rate
             self._source.close()
-            self._source = open_source(self._clip.path)
+            self._source = self._open()
 
     def close(self) -> None:
         self._source.close()
 
 
 def measure(
-    clip: TimedClip, budget: TimingBudget, tracker: str, options: dict[str, Any], parent: ParentProcess
+    clip: TimedClip, budget: TimingBudget, options: SourceOptions, parent: ParentProcess
 ) -> dict[str, Any]:
-    """Time the pipeline, the engine alone, and single frames. `options` are passed on to `Detector`."""
+    """Time the pipeline, the engine alone, and single frames."""
     os.chdir(parent.folder)
-    with track(LoopedSource(clip), tracker=tracker, **options) as run:
+    with start_run({"clip": LoopedSource(clip, options.frame_rate)}, {"clip": options}) as run:
         next(run)
         row: dict[str, Any] = {"startup_seconds": time.time() - parent.time}
         row |= _time_pipeline(run, budget, parent.workers)
         row["peak_memory_mb"] = peak_memory_mb()
 
     with closing(LoopedSource(clip)) as source:
-        detector = checked_detector(source, options)
+        detector = Detector(**values_of(options, DetectorOptions))
+        letterbox = detector.letterbox(source.shape, source.pixel_aspect, Crop.read(options.crop))
+        detector = detector.for_footage(footage_of(source), letterbox)  # with the engine that the run had
         frames = list(itertools.islice(source.frames(), _SAMPLE_FRAMES))
-        row["engine_fps"] = _time_engine(detector, source, frames, budget.seconds)
-        latencies = _time_single_frames(detector, Tracker(tracker), source, frames, budget.seconds)
+        row["engine_fps"] = _time_engine(detector, letterbox, frames, budget.seconds)
+        shown = source.shape[0], round(source.shape[1] * source.pixel_aspect)
+        images = [cut(frame.picture.bgr(shown), letterbox.part) for frame in frames]
+        latencies = _time_single_frames(detector, Tracker(options.tracker_settings), images, budget.seconds)
     row |= _percentiles("latency", latencies)
     row["parameters"] = _count_parameters(detector.model)
     row["device"], row["gpu"] = detector.engine.device, detector.engine.gpu and str(detector.engine.gpu)
     return row
-
-
-def checked_detector(source: Source, options: dict[str, Any]) -> Detector:
-    """A detector with the engine that `track` would choose for this source."""
-    detector = Detector(**options)
-    return detector.for_source(source, detector.letterbox(source.shape, source.pixel_aspect))
 
 
 def _time_pipeline(run: Run, budget: TimingBudget, workers: int) -> dict[str, Any]:
@@ -148,9 +154,8 @@ def _time_repeat(run: Run, workers: int, seconds: float) -> _TimedRepeat:
     return _TimedRepeat(len(latencies) / (perf_counter() - started), latencies, detections)
 
 
-def _time_engine(detector: Detector, source: Source, frames: list[Frame], seconds: float) -> float:
+def _time_engine(detector: Detector, letterbox: Letterbox, frames: list[Frame], seconds: float) -> float:
     """The engine's FPS alone, with the pipeline's concurrency. Content can matter, so frames are real."""
-    letterbox = detector.letterbox(source.shape, source.pixel_aspect)
     sessions = detector.open_sessions(letterbox.input_shape, detector.concurrency)
     inputs = [np.empty_like(sessions[0].pixels) for _ in frames]
     for frame, pixels in zip(frames, inputs, strict=True):
@@ -168,12 +173,10 @@ def _time_engine(detector: Detector, source: Source, frames: list[Frame], second
 
 
 def _time_single_frames(
-    detector: Detector, tracker: Tracker, source: Source, frames: list[Frame], seconds: float
+    detector: Detector, tracker: Tracker, images: list[np.ndarray], seconds: float
 ) -> list[float]:
     """The seconds from an image to its tracks, with no other frame under way."""
-    height, width = source.shape
-    images = [frame.picture.bgr((height, round(width * source.pixel_aspect))) for frame in frames]
-    images += images[-2:0:-1]  # there and back, so that the tracker sees no cut
+    images = images + images[-2:0:-1]  # there and back, so that the tracker sees no cut
 
     def step(index: int) -> None:
         image = images[index % len(images)]

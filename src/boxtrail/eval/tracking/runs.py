@@ -1,6 +1,7 @@
 """Running engines and trackers over sequences, and scoring them against ground truth or against the first."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from boxtrail.boxes import Tracks
 from boxtrail.errors import InputError
 from boxtrail.eval.metrics.ground_truth import GroundTruth
 from boxtrail.eval.report.columns import input_text
-from boxtrail.eval.setups import ProgressBar, Setup, no_progress
+from boxtrail.eval.setups import ProgressBar, no_progress
 from boxtrail.eval.tracking.scoring import (
     FRAMES_OPTION,
     ScoredRun,
@@ -19,31 +20,31 @@ from boxtrail.eval.tracking.scoring import (
 )
 from boxtrail.formats.sequences import MotSequence
 from boxtrail.formats.tables import BoxTable
-from boxtrail.names import ClassChoice, select_classes
+from boxtrail.names import select_classes
 from boxtrail.runtime.detection.detector import Detector
-from boxtrail.runtime.pipeline.run import Run, track
+from boxtrail.runtime.options import DetectorOptions, SourceOptions
+from boxtrail.runtime.pipeline.run import Run
+from boxtrail.runtime.pipeline.starting import start_run
 from boxtrail.runtime.pipeline.summary import Summary
 from boxtrail.runtime.sources import open_source
 from boxtrail.trackers.tracker import Tracker
+from boxtrail.validation import values_of
 from boxtrail.words import plural
 
 
 def score_engines(
-    setups: list[Setup],
+    setups: list[SourceOptions],
     sequences: list[MotSequence],
     truths: list[GroundTruth],
-    *,
-    classes: ClassChoice = None,
     frames: int | None = None,
-    device: str = "auto",
     progress: ProgressBar = no_progress,
-    **options: Any,
 ) -> list[ScoredRun]:
-    """With no `truths`, the first set-up's tracks are the ground truth. `options` go to `track`."""
+    """With no `truths`, the first set-up's tracks are the ground truth."""
+    classes = setups[0].classes
     models = []
     for setup in setups:  # a mistake in the last row should not wait for the first
-        Tracker(setup.tracker)
-        detector = Detector(**setup.detector_options, device=device, classes=classes)
+        Tracker(setup.tracker_settings)
+        detector = Detector(**values_of(setup, DetectorOptions))
         models.append((detector.model.names, detector.engine.device))
         for truth in truths:
             check_scorable(truth, classes, detector.model.names)
@@ -53,9 +54,8 @@ def score_engines(
     for row, (setup, (names, device_used)) in enumerate(zip(setups, models, strict=True), 1):
         scored, summaries = [], []
         for index, sequence in enumerate(sequences):
-            settings = {**setup.detector_options, "tracker": setup.tracker, "device": device, **options}
             with (
-                track_sequence(sequence, classes=classes, max_frames=frames, **settings) as run,
+                track_sequence(sequence, replace(setup, max_frames=frames)) as run,
                 progress(f"row {row} of {len(setups)}, {sequence.name}", run.length) as advance,
             ):
                 tracks = BoxTable.stack(_tracks_by_frame(run, advance), select_classes(classes, names).names)
@@ -65,14 +65,17 @@ def score_engines(
                 references.append(GroundTruth(tracks, counted=every_row, distractors=~every_row))
             length = _length(sequence, summaries[-1].frames, frames)
             scored.append(score_sequence(sequence, references[index], tracks, length, classes, names))
-        description = describe_run(setup.model, setup.tracker, summaries) | {"device": device_used}
+        description = describe_run(str(setup.model_name), str(setup.tracker), summaries) | {
+            "device": device_used
+        }
         runs.append(ScoredRun(description, scored))
     return runs
 
 
-def track_sequence(sequence: MotSequence, frame_rate: float | None = None, **options: Any) -> Run:
+def track_sequence(sequence: MotSequence, options: SourceOptions) -> Run:
     # Opened here, as a file: `track` would take a missing one named 0 for a webcam.
-    return track(open_source(sequence.footage, frame_rate or sequence.frame_rate), **options)
+    source = open_source(sequence.footage, options.frame_rate or sequence.frame_rate)
+    return start_run({sequence.name: source}, {sequence.name: options})
 
 
 def _tracks_by_frame(run: Run, advance: Callable[[], None]) -> Iterator[tuple[int, Tracks]]:

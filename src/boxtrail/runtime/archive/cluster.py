@@ -22,10 +22,10 @@ from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.files import atomic_path, reporting_write_errors
 from boxtrail.host import cache_folder, limit_cores
-from boxtrail.runtime.archive.job import Job, Outcome, Video, portable_model
-from boxtrail.runtime.archive.records import record_folder
+from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, Outcome, portable_model, with_paths
 from boxtrail.runtime.archive.worker import Worker, failed
 from boxtrail.runtime.engines import wanted_gpu
+from boxtrail.runtime.sources.result_names import record_folder
 
 logger = logging.getLogger(__name__)
 
@@ -35,12 +35,12 @@ _CONNECTING_PATIENCE = 10.0  # seconds; Ray itself would keep trying for minutes
 _HOST_AND_PORT = re.compile(r"\[?([\w.:-]+?)\]?:([0-9]{1,5})")
 
 
-def track_on_cluster(address: str, job: Job, videos: Iterable[Video]) -> Iterator[Outcome]:
+def track_on_cluster(address: str, job: ArchiveJob, videos: Iterable[ArchiveVideo]) -> Iterator[Outcome]:
     options = job.options
-    gpu = wanted_gpu(options["model"], options["engine"], options["device"])
+    gpu = wanted_gpu(options.model_name, options.engine, options.device)
     if gpu:
         raise InputError("a cluster gives each worker its own GPU, so pass --device cuda with no number")
-    model = portable_model(options["model"])
+    model = portable_model(options.model_name)
     with _connection(address) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         needs = worker_needs(nodes, on_gpu=gpu is not None)
@@ -50,7 +50,7 @@ def track_on_cluster(address: str, job: Job, videos: Iterable[Video]) -> Iterato
         parcel = [ray.put((job, *model, needs["num_cpus"], metadata.version("boxtrail")))]
         most_pending = int(sum(node.get("CPU", 0) for node in nodes)) + _QUEUED
         waiting, told = iter(videos), set()
-        pending: dict[Any, Video] = {}
+        pending: dict[Any, ArchiveVideo] = {}
         try:
             while True:
                 for video in itertools.islice(waiting, most_pending - len(pending)):
@@ -126,15 +126,15 @@ def _check_reachable(address: str) -> None:
         raise InputError(f"no Ray cluster answers at {address}: {error}") from error
 
 
-def _for_sending(video: Video) -> Video:
+def _for_sending(video: ArchiveVideo) -> ArchiveVideo:
     """With whole paths. The folders that are made here prove to a worker that it shares this storage."""
-    for path in video.files.paths:
+    for path in video.targets:
         with reporting_write_errors(path):
             record_folder(path).mkdir(parents=True, exist_ok=True)
-    return Video(video.name, video.path.absolute(), video.files.map(Path.absolute))
+    return ArchiveVideo(video.name, video.path.absolute(), with_paths(video.files, Path.absolute))
 
 
-def _collect(ray: Any, reference: Any, video: Video) -> tuple[Outcome, list[tuple[int, str]]]:
+def _collect(ray: Any, reference: Any, video: ArchiveVideo) -> tuple[Outcome, list[tuple[int, str]]]:
     try:
         outcome, messages = ray.get(reference)
     except ray.exceptions.RayTaskError as error:
@@ -145,14 +145,14 @@ def _collect(ray: Any, reference: Any, video: Video) -> tuple[Outcome, list[tupl
     except ray.exceptions.RayError as error:
         reason = f"its worker was lost in each of {1 + _RETRIES} attempts ({type(error).__name__})"
         return failed(video, f"{video.path} was not tracked: {reason}"), []
-    as_given = {path.absolute(): path for path in video.files.paths}
+    as_given = {path.absolute(): path for path in video.targets}
     outputs = [as_given.get(path, path) for path in outcome.outputs]
     return replace(outcome, video=video.path, outputs=outputs), messages
 
 
-def _track_remotely(parcel: list[Any], video: Video) -> tuple[Outcome, list[tuple[int, str]]]:
+def _track_remotely(parcel: list[Any], video: ArchiveVideo) -> tuple[Outcome, list[tuple[int, str]]]:
     """With what was logged, by level."""
-    for path in video.files.paths:
+    for path in video.targets:
         if not record_folder(path).is_dir():
             raise InputError(
                 f"the node {socket.gethostname()} does not share {path.parent}; "
@@ -174,7 +174,7 @@ def _warm_worker(reference: Any) -> tuple[Worker, SimpleQueue[logging.LogRecord]
     root = logging.getLogger("boxtrail")
     root.handlers = [QueueHandler(log)]
     root.setLevel(logging.INFO)
-    return Worker(replace(job, options=job.options | {"model": _stored(content, suffix)})), log
+    return Worker(replace(job, options=replace(job.options, model=_stored(content, suffix)))), log
 
 
 def _stored(content: bytes, suffix: str) -> Path:

@@ -1,69 +1,45 @@
 """What is to be done with every video of an archive, and what came of one."""
 
 import hashlib
-import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.runtime.models.loading import load_model, model_path
 from boxtrail.runtime.models.plans import is_plan
-from boxtrail.runtime.pipeline.run import track
+from boxtrail.runtime.options import STANDARD_OUTPUT, OutputOptions, SourceOptions
 from boxtrail.runtime.pipeline.summary import Summary
-from boxtrail.runtime.sinks.outputs import (
-    DEFAULT_OUTPUT,
-    PLACEHOLDER,
-    STANDARD_OUTPUT,
-    Outputs,
-    as_file_name,
-)
-from boxtrail.runtime.sources.naming import from_home
-from boxtrail.trackers.settings import load_settings
+from boxtrail.runtime.sinks.outputs import PLACEHOLDER
+from boxtrail.validation import values_of
+
+
+def shared_output(files: OutputOptions, source_count: int) -> Path | None:
+    """An output that is not a file of one source alone."""
+    for _, path in files.files:
+        if path == STANDARD_OUTPUT or (source_count > 1 and PLACEHOLDER not in str(path)):
+            return path
+    return None
+
+
+def with_paths(files: OutputOptions, change: Callable[[Path], Path]) -> OutputOptions:
+    changed: dict[str, Any] = {name: change(path) for name, path in files.files}
+    changed["out"] = [change(path) for name, path in files.files if name == "out"]
+    return replace(files, **changed)
 
 
 @dataclass(frozen=True)
-class Files:
-    """The outputs of a run, or of one video."""
-
-    tracks: Sequence[Path]
-    detections: Path | None = None
-    events: Path | None = None
-    objects: Path | None = None
-
-    @property
-    def paths(self) -> list[Path]:
-        return [path for path in (*self.tracks, self.detections, self.events, self.objects) if path]
-
-    def shared(self, source_count: int) -> Path | None:
-        """An output that is not a file of one source alone."""
-        for path in self.paths:
-            if path == STANDARD_OUTPUT or (source_count > 1 and PLACEHOLDER not in str(path)):
-                return path
-        return None
-
-    def of(self, name: str) -> "Files":
-        return self.map(lambda path: Path(str(from_home(path)).replace(PLACEHOLDER, as_file_name(name))))
-
-    def map(self, change: Callable[[Path], Path]) -> "Files":
-        others = (path and change(path) for path in (self.detections, self.events, self.objects))
-        return Files([change(path) for path in self.tracks or [DEFAULT_OUTPUT]], *others)
-
-    def checked(self, overwrite: bool) -> Outputs:
-        return Outputs(
-            self.tracks, self.detections, events=self.events, objects=self.objects, overwrite=overwrite
-        )
-
-
-@dataclass(frozen=True)
-class Video:
+class ArchiveVideo:
     name: str
     path: Path
-    files: Files
+    files: OutputOptions
+
+    @property
+    def targets(self) -> list[Path]:
+        return [path for _, path in self.files.files]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,29 +53,21 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Job:
-    options: dict[str, Any]  # all of `track`'s
+class ArchiveJob:
+    options: SourceOptions
     names: list[str]  # of all the videos
-    overwrite: bool
     fingerprint: str  # of the model, the options and Boxtrail's version
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], names: list[str], overwrite: bool) -> Self:
-        """The options come from `track`'s own signature, so the fingerprint cannot miss one."""
-        bound = inspect.signature(track).bind_partial(**given)
-        bound.apply_defaults()
-        options: dict[str, Any] = {
-            name: list(value) if isinstance(value, Iterator) else value  # it is read for every video
-            for name, value in bound.arguments.items()
-            if name != "series"
-        }
-        if options["detections"] is not None:
-            raise InputError("--detections replays one file, not an archive")
-        options["model"] = options["model"] or defaults.MODEL
-        options["tracker"] = load_settings(options["tracker"])
-        facts = [metadata.version("boxtrail"), options | {"model": _model_digest(options["model"])}]
-        fingerprint = hashlib.sha256(json.dumps(facts, default=_plain).encode()).hexdigest()
-        return cls(options, names, overwrite, fingerprint)
+    def of(cls, options: SourceOptions, names: list[str]) -> Self:
+        if options.detections or options.join:
+            raise InputError(f"--{'join' if options.join else 'detections'} is for one video, not an archive")
+        options = replace(options, tracker=options.tracker_settings)  # a cluster's workers lack the file
+        facts = [
+            metadata.version("boxtrail"),
+            values_of(options) | {"model": _model_digest(options.model_name)},
+        ]
+        return cls(options, names, hashlib.sha256(json.dumps(facts, default=_plain).encode()).hexdigest())
 
 
 def portable_model(model: str | Path) -> tuple[bytes, str]:

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from boxtrail.files import atomic_path
-from boxtrail.runtime.sources.result_names import is_partial, is_result, record_folder, record_path
-
-__all__ = ["Record", "is_partial", "is_result", "read_record", "record_folder", "stamp", "write_record"]
+from boxtrail.runtime.sources.result_names import is_result, record_path
 
 _END = 1 << 16  # bytes
 
@@ -39,6 +38,12 @@ def read_record(result: Path) -> Record | None:
 def write_record(result: Path, record: Record) -> None:
     with atomic_path(record_path(result)) as temporary:
         temporary.write_text(json.dumps(asdict(record)))
+
+
+def mark_as_results(paths: Iterable[Path]) -> None:
+    """So that they are never taken for footage."""
+    for path in paths:
+        write_record(path, Record())
 
 
 def stamp(path: Path) -> str:

@@ -1,7 +1,9 @@
 """`boxtrail.track_archive`: the outcomes of many videos, one at a time."""
 
 import os
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,12 @@ from boxtrail.errors import InputError
 from boxtrail.files import check_outputs
 from boxtrail.runtime.archive.cluster import track_on_cluster
 from boxtrail.runtime.archive.finding import FoundSources, find_sources
-from boxtrail.runtime.archive.job import Files, Job, Outcome, Video
+from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, Outcome, shared_output, with_paths
 from boxtrail.runtime.archive.records import read_record
 from boxtrail.runtime.archive.worker import Worker, earlier_outcome
-from boxtrail.runtime.sinks.outputs import PLACEHOLDER
+from boxtrail.runtime.options import OutputOptions, SourceOptions
+from boxtrail.runtime.sinks.outputs import DEFAULT_OUTPUT, PLACEHOLDER, Outputs, path_for
+from boxtrail.validation import fields_of
 
 _Name = str | os.PathLike[str]
 
@@ -21,22 +25,20 @@ def track_archive(
     videos: _Name | Sequence[_Name],
     out: _Name | Sequence[_Name] = (),
     *,
-    save_detections: _Name | None = None,
-    events: _Name | None = None,
-    objects: _Name | None = None,
-    overwrite: bool = False,
     resume: bool = False,
     cluster: str | None = None,
     **options: Any,
 ) -> "Archive":
-    """Track folders, globs or a list of videos into files named by `{source}`. `options` are `track`'s.
+    """Track folders, globs or a list of videos into files named by `{source}`.
+
+    `options` are `track`'s, and `save_detections`, `events`, `objects` and `overwrite`.
 
     The outputs are checked now. Videos are tracked as their outcomes are asked for, and a bad one gives an
     outcome with an error.
     """
-    others = (None if name is None else Path(name) for name in (save_detections, events, objects))
-    files = Files(list(map(Path, _listed(out))), *others)
-    return Archive(find_sources(_listed(videos)), files, options, overwrite, resume, cluster)
+    named = {name: options.pop(name) for name in fields_of(OutputOptions) if name in options}
+    files = OutputOptions(out=list(map(Path, _listed(out))), **named)
+    return Archive(find_sources(_listed(videos)), files, SourceOptions(**options), resume, cluster)
 
 
 def _listed(names: _Name | Sequence[_Name]) -> list[_Name]:
@@ -49,25 +51,29 @@ class Archive:
     def __init__(
         self,
         found: FoundSources,
-        files: Files,
-        options: Mapping[str, Any],
-        overwrite: bool,
+        files: OutputOptions,
+        options: SourceOptions,
         resume: bool,
         cluster: str | None,
     ) -> None:
-        if shared := files.shared(len(found.places)):
+        if files.segment:
+            raise InputError("--segment is for one video, not an archive")
+        files = replace(files, out=files.out or [DEFAULT_OUTPUT])
+        if shared := shared_output(files, len(found.places)):
             raise InputError(f"each video needs a file of its own, not {shared}; put {PLACEHOLDER} in a name")
         self._videos = []
         for name, place in found.places.items():
             if not isinstance(place, Path):
                 raise InputError("--resume and --cluster are for files, not cameras")
-            self._videos.append(Video(name, place, files.of(name)))
-        self._videos[0].files.checked(overwrite=True)
-        targets = (path for video in self._videos for path in video.files.paths)
+            self._videos.append(ArchiveVideo(name, place, with_paths(files, partial(path_for, source=name))))
+        Outputs(
+            replace(self._videos[0].files, overwrite=True), {self._videos[0].name: False}
+        )  # checks the formats
+        targets = (path for video in self._videos for path in video.targets)
         check_outputs(targets, inputs=(video.path for video in self._videos), overwrite=True)
-        for video in () if overwrite else self._videos:
+        for video in () if files.overwrite else self._videos:
             _check_replaceable(video, resume)
-        self._job = Job.of(options, list(found.places), overwrite)
+        self._job = ArchiveJob.of(options, list(found.places))
         self._resume, self._cluster = resume, cluster
 
     def __len__(self) -> int:
@@ -86,8 +92,8 @@ class Archive:
             yield from track_on_cluster(self._cluster, self._job, waiting)
 
 
-def _check_replaceable(video: Video, resume: bool) -> None:
-    for path in filter(Path.exists, video.files.paths):
+def _check_replaceable(video: ArchiveVideo, resume: bool) -> None:
+    for path in filter(Path.exists, video.targets):
         if not (record := read_record(path)):
             known = ", and --resume has no record of it" if resume else ""
             raise InputError(f"{path} already exists{known}; pass --overwrite to replace it")

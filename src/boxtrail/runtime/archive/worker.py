@@ -8,13 +8,16 @@ from pathlib import Path
 
 from boxtrail.errors import BoxtrailError, DamagedSourceError
 from boxtrail.files import reporting_write_errors
-from boxtrail.runtime.archive.job import Job, Outcome, Video
-from boxtrail.runtime.archive.records import Record, is_partial, is_result, read_record, stamp, write_record
-from boxtrail.runtime.pipeline.run import Run, track
-from boxtrail.runtime.pipeline.series import Series
+from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, Outcome
+from boxtrail.runtime.archive.records import Record, read_record, stamp, write_record
+from boxtrail.runtime.detection.model_cache import ModelCache
+from boxtrail.runtime.pipeline.run import Run
+from boxtrail.runtime.pipeline.starting import start_run
 from boxtrail.runtime.pipeline.summary import Summary
-from boxtrail.runtime.sinks.outputs import Outputs, numbered
+from boxtrail.runtime.sinks.naming import numbered
+from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.runtime.sources import open_source
+from boxtrail.runtime.sources.result_names import is_partial, is_result
 
 logger = logging.getLogger(__name__)
 
@@ -22,55 +25,54 @@ logger = logging.getLogger(__name__)
 class Worker:
     """It loads the model at its first readable video, and keeps it."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._series = job, Series(job.names)
+    def __init__(self, job: ArchiveJob) -> None:
+        self._job, self._models = job, ModelCache()
 
-    def __call__(self, video: Video) -> Outcome:
+    def __call__(self, video: ArchiveVideo) -> Outcome:
         """It raises only what would fail for every video: a fault in the model or the options."""
         job = self._job
         try:
-            source = open_source(video.path, job.options["frame_rate"])
+            source = open_source(video.path, job.options.frame_rate)
         except Exception as error:
             return failed(video, error)
         outputs = run = None
         with closing(source):
             try:
-                run = track({video.name: source}, **job.options, series=self._series)
+                run = start_run({video.name: source}, {video.name: job.options}, self._models, job.names)
                 with run:
-                    # A file that has a record is for its ledger to judge.
-                    have_records = {is_result(path) for path in video.files.paths if path.exists()}
-                    outputs = video.files.checked(job.overwrite or have_records == {True})
+                    # A file that has a record is for its keeper to judge.
+                    have_records = {is_result(path) for path in video.targets if path.exists()}
+                    files = replace(video.files, overwrite=video.files.overwrite or have_records == {True})
+                    outputs = Outputs(files, {video.name: job.options.realtime})
                     return self._record(video, run, outputs)
             except Exception as error:  # of any kind, since one file must not end a run of days
-                if self._series.detector is None:
+                if not self._models:
                     raise
                 outcome = failed(video, error)
                 if run and outputs and outputs.written:
                     return replace(outcome, outputs=outputs.written, summary=run.summary())
                 return outcome
-            finally:
-                self._series.forget_calibration()
 
-    def _record(self, video: Video, run: Run, outputs: Outputs) -> Outcome:
+    def _record(self, video: ArchiveVideo, run: Run, outputs: Outputs) -> Outcome:
         begun = Record(os.path.realpath(video.path), stamp(video.path), self._job.fingerprint)
-        ledgers = [_Ledger(target, begun, self._job.overwrite) for target in video.files.paths]
+        keepers = [_RecordKeeper(target, begun, video.files.overwrite) for target in video.targets]
         damage, noted = None, 0
+        run.send_to(outputs)
         try:
-            with closing(outputs.record(run)) as results:
-                for _ in results:
-                    if noted < len(ledgers) and noted < len(written := outputs.written):
-                        noted = len(written)
-                        for ledger in ledgers:
-                            ledger.begin(written)
+            for _ in run:
+                if noted < len(keepers) and noted < len(written := outputs.written):
+                    noted = len(written)
+                    for keeper in keepers:
+                        keeper.begin(written)
         except DamagedSourceError as error:
             damage = str(error)
         summary = run.summary()
-        for ledger in ledgers:
-            ledger.finish(outputs.written, summary, damage)
+        for keeper in keepers:
+            keeper.finish(outputs.written, summary, damage)
         return Outcome(video.name, video.path, outputs.written, summary, damage)
 
 
-class _Ledger:
+class _RecordKeeper:
     """Keeps one result's record true, and clears away what earlier attempts at it left."""
 
     def __init__(self, target: Path, begun: Record, overwrite: bool) -> None:
@@ -114,9 +116,9 @@ class _Ledger:
         return [path.name for path in beside if is_partial(path)]
 
 
-def earlier_outcome(job: Job, video: Video) -> Outcome | None:
+def earlier_outcome(job: ArchiveJob, video: ArchiveVideo) -> Outcome | None:
     """If every result is finished, untouched, and made from this video, model and options."""
-    targets = video.files.paths
+    targets = video.targets
     try:
         made_from = job.fingerprint, stamp(video.path)
         for target in targets:
@@ -131,6 +133,6 @@ def earlier_outcome(job: Job, video: Video) -> Outcome | None:
     return Outcome(video.name, video.path, targets, summary, record.damage, is_reused=True)
 
 
-def failed(video: Video, error: Exception | str) -> Outcome:
+def failed(video: ArchiveVideo, error: Exception | str) -> Outcome:
     reason = str(error) if isinstance(error, BoxtrailError | OSError | str) else repr(error)
     return Outcome(video.name, video.path, [], None, reason)

@@ -4,9 +4,8 @@ import copy
 import logging
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
-from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from boxtrail.files import file_version
 from boxtrail.host import usable_cores
 from boxtrail.jit import kernel
 from boxtrail.limits import MAX_BOXES_IN_FRAME
-from boxtrail.names import ClassChoice, select_classes
+from boxtrail.names import select_classes
 from boxtrail.runtime.detection.calibration import Int8Engine, calibrated_engine
 from boxtrail.runtime.detection.decoding import (
     HIGHEST_SCORE,
@@ -26,16 +25,17 @@ from boxtrail.runtime.detection.decoding import (
     scale_fractions,
 )
 from boxtrail.runtime.detection.engine_check import checked_engine
-from boxtrail.runtime.detection.nms import METHODS, suppress
+from boxtrail.runtime.detection.nms import suppress
 from boxtrail.runtime.engines import Session, candidates, check_choice, choose_gpu
 from boxtrail.runtime.engines.base import Interest
 from boxtrail.runtime.frames.crop import Crop
+from boxtrail.runtime.frames.footage import Footage
 from boxtrail.runtime.frames.letterbox import PADDING, InputSize, Letterbox, Shape, fit, parse_imgsz
 from boxtrail.runtime.frames.pictures import ArrayPicture, Picture
 from boxtrail.runtime.models.loading import load_model
 from boxtrail.runtime.models.model_file import Layout, ModelFile
-from boxtrail.runtime.sources import Source
-from boxtrail.runtime.sources.samples import sample_pictures
+from boxtrail.runtime.options import DetectorOptions
+from boxtrail.validation import method_takes
 
 logger = logging.getLogger(__name__)
 
@@ -47,37 +47,19 @@ _SHAPES_KEPT = 16  # each holds a compiled copy of the model
 class Detector:
     """Call it with a BGR image for that image's detections. It keeps none of the caller's buffers."""
 
-    def __init__(
-        self,
-        model: str | Path = defaults.MODEL,
-        *,
-        engine: str = "auto",
-        device: str | int = "auto",
-        precision: str = "auto",
-        imgsz: int | str | None = None,
-        classes: ClassChoice = None,
-        conf: float = defaults.CONF,
-        nms: str = defaults.NMS,
-        nms_iou: float = defaults.NMS_IOU,
-        max_detections: int = defaults.MAX_DETECTIONS,
-        every_class: bool = False,
-    ) -> None:
-        check_choice(engine, device, precision)
-        check_fraction("--conf", conf)
-        check_fraction("--nms-iou", nms_iou)
-        check_max_detections(max_detections)
-        if nms not in METHODS:
-            raise InputError(f"there is no NMS method {nms!r}; choose from {', '.join(METHODS)}")
-        size = None if imgsz is None else parse_imgsz(imgsz)
-
-        gpu = choose_gpu(model, engine, device)
-        self.model = load_model(model, gpu)
+    @method_takes(DetectorOptions)
+    def __init__(self, options: DetectorOptions) -> None:
+        engine, precision, nms, nms_iou = options.engine, options.precision, options.nms, options.nms_iou
+        check_choice(engine, options.device, precision)
+        size = None if options.imgsz is None else parse_imgsz(options.imgsz)
+        gpu = choose_gpu(options.model_name, engine, options.device)
+        self.model = load_model(options.model_name, gpu)
         self._size = _input_size(self.model, size)
-        selection = select_classes(classes, self.model.names)
+        selection = select_classes(options.classes, self.model.names)
         self.names = selection.names
-        self._interest = Interest(np.array(sorted(selection.labels), np.int64), float(conf), every_class)
+        self._interest = Interest(np.array(sorted(selection.labels), np.int64), options.conf)
         self._labels = np.array([selection.labels[number] for number in self._interest.classes], np.int64)
-        self._nms, self._max_detections = nms, int(max_detections)
+        self._nms, self._max_detections = nms, options.max_detections
         self._warnings: set[str] = set()  # each is given once
         # A model that does its own suppression needs ours only for what it could not know.
         is_settled = self.model.layout is Layout.FINAL and (nms, nms_iou) == (defaults.NMS, defaults.NMS_IOU)
@@ -87,7 +69,7 @@ class Detector:
         self._unchecked = [] if self._quantises else candidates(self.model, engine, precision, gpu)
         self.engine = Int8Engine(self.model) if self._quantises else self._unchecked[0]
         self._is_calibrated = self._are_scores_checked = False
-        self._sessions: dict[Shape, Session] = {}
+        self._sessions: dict[tuple[Shape, int], list[Session]] = {}
         self._lock = threading.Lock()
 
     def __call__(self, image: np.ndarray) -> Detections:
@@ -96,8 +78,14 @@ class Detector:
         with self._lock:
             self.check_engine(picture, letterbox)
             self._calibrate_once(image)
-            session = self._session(letterbox.input_shape)
+            (session,), _ = self.shared_sessions(letterbox.input_shape, 1)
             return self.decode(infer(session, picture, letterbox), letterbox)
+
+    def with_every_class(self) -> "Detector":
+        """A copy that reports a box under each class that it scores in, as mAP needs."""
+        twin = copy.copy(self)
+        twin._interest, twin._sessions = replace(self._interest, every_class=True), {}
+        return twin
 
     @property
     def concurrency(self) -> int:
@@ -130,21 +118,28 @@ class Detector:
             with self._lock:
                 self._calibrate_on(images)
 
-    def for_source(self, source: Source, letterbox: Letterbox) -> "Detector":
+    def for_footage(self, footage: Footage, letterbox: Letterbox) -> "Detector":
         """Itself, checked. In INT8 each source gets a copy, so that none depends on another's footage."""
-        self.check_engine(source.first, letterbox)
+        self.check_engine(footage.first, letterbox)
         if not self._quantises:
             return self
-        path = source.stored
-        identity = (file_version(path), letterbox) if isinstance(path, Path) and path.is_file() else None
-        frames = (letterboxed(picture, letterbox) for picture in sample_pictures(source))
+        identity = footage.file and (file_version(footage.file), letterbox)
+        frames = (letterboxed(picture, letterbox) for picture in footage.samples())
         fitted = copy.copy(self)
-        fitted._use(calibrated_engine(self.model, frames, source.name, identity))
+        fitted._use(calibrated_engine(self.model, frames, footage.name, identity))
         return fitted
 
     def open_sessions(self, shape: Shape, count: int) -> list[Session]:
         """Sessions that share the cores, or the GPU's batches, between them."""
         return self.engine.open(shape, count, max(1, usable_cores() // count), self._interest)
+
+    def shared_sessions(self, shape: Shape, count: int) -> tuple[list[Session], bool]:
+        """The same ones for each caller, and whether they were opened just now."""
+        known = self._sessions.pop((shape, count), None)
+        sessions = self._sessions[shape, count] = known or self.open_sessions(shape, count)
+        if len(self._sessions) > _SHAPES_KEPT:
+            del self._sessions[next(iter(self._sessions))]
+        return sessions, not known
 
     def decode(self, output: np.ndarray, letterbox: Letterbox) -> Detections:
         classes, conf = self._interest.classes, self._interest.conf
@@ -203,13 +198,6 @@ class Detector:
     def _use(self, engine: Int8Engine) -> None:
         self.engine, self._sessions, self._is_calibrated = engine, {}, True
 
-    def _session(self, shape: Shape) -> Session:
-        session = self._sessions.pop(shape, None) or self.open_sessions(shape, 1)[0]
-        self._sessions[shape] = session
-        if len(self._sessions) > _SHAPES_KEPT:
-            del self._sessions[next(iter(self._sessions))]
-        return session
-
 
 def infer(session: Session, picture: Picture, letterbox: Letterbox) -> np.ndarray:
     place(picture, letterbox, session.pixels)
@@ -226,18 +214,6 @@ def letterboxed(picture: Picture, letterbox: Letterbox) -> np.ndarray:
     pixels = np.empty((*letterbox.input_shape, 3), np.uint8)
     place(picture, letterbox, pixels)
     return pixels
-
-
-def check_fraction(option: str, value: float) -> None:
-    if not 0 <= value <= 1:
-        raise InputError(f"{option} must be from 0 to 1, not {value}")
-
-
-def check_max_detections(count: int) -> None:
-    if not isinstance(count, Integral) or not 1 <= count <= MAX_BOXES_IN_FRAME:
-        raise InputError(
-            f"--max-detections must be a whole number from 1 to {MAX_BOXES_IN_FRAME:,}, not {count!r}"
-        )
 
 
 def _input_size(model: ModelFile, asked: InputSize | None) -> InputSize:

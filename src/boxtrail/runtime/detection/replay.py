@@ -1,7 +1,6 @@
 """Detections from a file, in place of a model's."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -12,75 +11,56 @@ from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
 from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
 from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
-from boxtrail.runtime.detection.detector import check_fraction, letterboxed
-from boxtrail.runtime.detection.finders import Finder, Finders, Found, Worker, view_of, warm_up
-from boxtrail.runtime.detection.left_out import RecordedLeftOut
-from boxtrail.runtime.engines.base import cpu_concurrency
+from boxtrail.runtime.detection.detector import letterboxed
+from boxtrail.runtime.detection.frame_detector import FrameDetections, FrameDetector, grey_frame
 from boxtrail.runtime.frames.crop import Crop
+from boxtrail.runtime.frames.footage import Footage
 from boxtrail.runtime.frames.letterbox import fit, parse_imgsz
+from boxtrail.runtime.frames.pictures import Picture
 from boxtrail.runtime.models.loading import load_model
-from boxtrail.runtime.sources import Frame, Source
+from boxtrail.runtime.options import SourceOptions
 
 logger = logging.getLogger(__name__)
 
 
-class ReplayFinders(Finders):
-    def __init__(
-        self,
-        path: Path,
-        model: str | Path | None,
-        imgsz: int | str | None,
-        classes: ClassChoice,
-        conf: float,
-        crop: Crop | None,
-    ) -> None:
-        check_fraction("--conf", conf)
-        self._crop = crop
-        model_file = load_model(model) if model else None
+class RecordedDetector(FrameDetector):
+    def __init__(self, path: Path, options: SourceOptions, footage: Footage, with_grey: bool) -> None:
+        model_file = load_model(options.model) if options.model else None
         # The camera's motion is estimated at the size that the detector saw.
-        self._size = (model_file and model_file.shape) or parse_imgsz(imgsz or defaults.IMGSZ)
-        self.count = cpu_concurrency()
+        size = (model_file and model_file.shape) or parse_imgsz(options.imgsz or defaults.IMGSZ)
         table = read_boxes(path)
         if len(table) and table.frames[0] == 0:
             raise InputError(f"{table.place(0)}: the frame is 0, but frames count from 1")
         self.skipped, self.detect_every = table.skipped, _detect_every(table)
         model_names = model_file.names if model_file else ClassNames()
-        selection = _select(table, model_names, classes)
-        self._names, self._path = selection.names, path
-        self._left_out = RecordedLeftOut(table, selection, table.names or model_names)
-        self._last_recorded, self._last_asked = table.last_frame, 0
+        selection = _select(table, model_names, options.classes)
+        letterbox = fit(footage.first.shape, footage.pixel_aspect, size, 1, Crop.read(options.crop))
+        super().__init__(selection.names, letterbox, footage, with_grey)
+        self._path, self._last_recorded = path, table.last_frame
         table.classes = np.maximum(table.classes, 0)
-        table = table[(table.scores >= conf) & np.isin(table.classes, list(selection.labels))]
+        table = table[(table.scores >= options.conf) & np.isin(table.classes, list(selection.labels))]
         table.check_crowding()
         present, rows = np.unique(table.classes, return_inverse=True)
         labels = np.array([selection.labels[number] for number in present], np.int64)[rows]
         self._frames = table.frames
         self._detections = Detections(table.xyxy.astype(np.float32), table.scores.astype(np.float32), labels)
+        self._warm_up(footage.first, 1)
 
-    def open(self, source: Source, with_view: bool) -> tuple[Finder, list[Worker]]:
-        letterbox = fit(source.shape, source.pixel_aspect, self._size, 1, self._crop)
-        finder = Finder(self._names, letterbox, source.pixel_aspect == 1, self._left_out)
-        worker = partial(self._look_up, finder, with_view)
-        warm_up([worker], source)
-        return finder, [worker] * self.count
+    def detect(self, number: int, picture: Picture, worker: int) -> FrameDetections:
+        started, grey = perf_counter(), None
+        detections = self._detections[slice(*self._frames.searchsorted((number, number + 1)))]
+        if self._with_grey:
+            letterbox = self._letterbox_of(picture)
+            grey = grey_frame(letterboxed(picture, letterbox), letterbox, detections)
+        return FrameDetections(detections, grey, {"boxes": perf_counter() - started})
 
-    def note_end(self) -> None:
-        if self._last_recorded > self._last_asked + self.count:  # the workers note frames in any order
+    def check_length(self, last_frame: int) -> None:
+        if self._last_recorded > last_frame:
             logger.warning(
                 "%s goes on to frame %d, past the video's end; is it another video's?",
                 self._path,
                 self._last_recorded,
             )
-
-    def _look_up(self, finder: Finder, with_view: bool, frame: Frame) -> Found:
-        started = perf_counter()
-        self._last_asked = max(self._last_asked, frame.number)
-        detections = self._detections[slice(*self._frames.searchsorted((frame.number, frame.number + 1)))]
-        view = None
-        if with_view:
-            letterbox = finder.letterbox_of(frame.picture)
-            view = view_of(letterboxed(frame.picture, letterbox), letterbox, detections)
-        return Found(frame, detections, view, {"boxes": perf_counter() - started})
 
 
 def _detect_every(table: BoxTable) -> int:

@@ -23,7 +23,9 @@ class Crop:
     height: int
 
     @classmethod
-    def read(cls, given: str | Sequence[float]) -> Self:
+    def read(cls, given: str | Sequence[float] | None) -> Self | None:
+        if given is None:
+            return None
         try:
             items = re.split(r"[\s,;]+", given.strip("()[] ")) if isinstance(given, str) else given
             crop = cls(*(round(float(item)) for item in items))

@@ -18,7 +18,7 @@ class _Failure:
     error: BaseException
 
 
-class Pipeline(Generic[Item, Output]):
+class OrderedPool(Generic[Item, Output]):
     """One thread reads items and each worker has its own. At most `depth` items are under way.
 
     The threads start when a result is asked for. `pause` ends them and loses nothing. An error is raised

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.frames.pictures import Picture
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Result:
     frame: int  # from 1
     time: float  # seconds since the source's first frame
@@ -22,20 +23,23 @@ class Result:
     latency: float  # seconds from the decoded frame to its tracks, with the wait behind earlier frames
     shape: Shape  # of the frame that the boxes refer to
     picture: Picture = field(repr=False)
+    counted: Counted = field(repr=False)
     source: str = ""  # its name
     clock: float | None = None  # wall-clock seconds since the epoch, for live sources
-    counted: Counted | None = field(default=None, repr=False)
     skipped: bool = False  # the detector did not look at this frame
     dropped: int = 0  # frames just before this one, which a live source had no time for
+    frame_rate: float = field(default=30.0, repr=False)  # the source's nominal one
+    pixel_aspect: float = field(default=1.0, repr=False)  # a pixel's width over its height
 
     @property
     def counts(self) -> Counts:
         """The totals of each line and zone so far."""
-        return self.counted.counts if self.counted else {}
+        return self.counted.counts
 
     @property
     def events(self) -> list[Event]:
-        return self.counted.events if self.counted else []
+        """The crossings that this frame settled."""
+        return self.counted.events
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -50,10 +54,28 @@ class Notice:
     source: str
     time: float
     clock: float | None
-    counted: Counted | None  # None if the source never gave a frame
+    counted: Counted
     has_ended: bool = False
     is_down: bool = False  # if it is neither, the run was cut short
     is_damaged: bool = False
 
 
 Update = Result | Notice
+
+
+class Sink(Protocol):
+    """Receives a run's updates in order. Even if the process is killed, what it has written opens."""
+
+    def write(self, update: Update) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Status:
+    """How a source is doing, for whoever watches a run."""
+
+    state: str  # connecting, live, reconnecting or ended; a file is live while it is read
+    frames: int  # tracked so far
+    dropped: int
+    reconnects: int

@@ -1,160 +1,49 @@
-"""`boxtrail.track`: the results of one source or several, one frame at a time."""
+"""A run: the results of one source or several, one frame at a time."""
 
-import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from numbers import Integral
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from time import perf_counter
 from typing import Self
 
-from boxtrail import defaults
 from boxtrail.boxes import Detections, Tracks
-from boxtrail.counting.regions import CountingRules, Regions
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError
-from boxtrail.names import ClassChoice
-from boxtrail.runtime.detection.detector import Detector, check_fraction
-from boxtrail.runtime.detection.finders import Finders, ModelFinders
-from boxtrail.runtime.detection.replay import ReplayFinders
-from boxtrail.runtime.frames.crop import Crop
-from boxtrail.runtime.pipeline.result import Notice, Result, Update
+from boxtrail.runtime.pipeline.reading import expected_length
+from boxtrail.runtime.pipeline.result import Result, Sink, Status, Update
+from boxtrail.runtime.pipeline.running_source import RunningSource
 from boxtrail.runtime.pipeline.schedule import Schedule
-from boxtrail.runtime.pipeline.series import Series
-from boxtrail.runtime.pipeline.status import Status
-from boxtrail.runtime.pipeline.stream import Bounds, Stream, Tracking
 from boxtrail.runtime.pipeline.summary import Summary, summarise
-from boxtrail.runtime.sources import Source, open_source
-from boxtrail.runtime.sources.address import Address
 from boxtrail.runtime.sources.camera import Camera
-from boxtrail.runtime.sources.joined import join_sources
-from boxtrail.runtime.sources.naming import Located, Sources, from_home, name_sources
-from boxtrail.runtime.sources.paced import PacedSource
-from boxtrail.trackers.settings import Settings, load_settings
-from boxtrail.trackers.tracker import Tracker
-
-__all__ = ["Result", "Run", "track"]
-
-_SPARSEST = 30  # a file's skipped frames are held in memory until the next detected one
 
 
-def track(
-    source: Sources,
-    model: str | Path | None = None,
-    *,
-    engine: str = "auto",
-    device: str = "auto",
-    precision: str = "auto",
-    imgsz: int | str | None = None,
-    classes: ClassChoice = None,
-    conf: float = defaults.CONF,
-    nms: str = defaults.NMS,
-    nms_iou: float = defaults.NMS_IOU,
-    max_detections: int = defaults.MAX_DETECTIONS,
-    tracker: str | Path | Settings = defaults.TRACKER,
-    min_score: float = 0.0,
-    fill_gaps: bool = False,
-    detect_every: int = 1,
-    crop: str | Sequence[float] | None = None,
-    detections: str | Path | None = None,
-    start: float = 0.0,
-    duration: float | None = None,
-    max_frames: int | None = None,
-    frame_rate: float | None = None,
-    join: bool = False,
-    realtime: bool = False,
-    webcam_size: str | None = None,
-    lines: Regions = (),
-    zones: Regions = (),
-    ignore: Regions = (),
-    anchor: str = defaults.ANCHOR,
-    margin: float = defaults.MARGIN,
-    min_duration: float = 0.0,
-    series: Series | None = None,
-) -> "Run":
-    """Track a video, a folder of images, a camera or an iterable of BGR arrays; or a list or dict of them.
+@dataclass
+class _Delivery:
+    """The sinks of a run. It does not refer to the run, so that dropping the run closes it."""
 
-    Files, a lone camera and the model are opened now, so that a mistake in any is raised here. Frames are
-    read as results are asked for, a few ahead.
-    """
-    bounds = Bounds(start, duration, max_frames)
-    check_fraction("--min-score", min_score)
-    if not (isinstance(detect_every, Integral) and 1 <= detect_every <= _SPARSEST):
-        raise InputError(f"--detect-every must be a whole number from 1 to {_SPARSEST}, not {detect_every!r}")
-    window = None if crop is None else Crop.read(crop)
-    settings = load_settings(tracker)
-    located = join_sources(source) if join else name_sources(source)
-    plan = CountingRules.read(lines, zones, ignore, anchor, margin, min_duration)
-    series = series or Series(list(located))
-    plans = {name: plan.for_source(name, series.names) for name in located}
-    has_camera = any(isinstance(place, Address) for place in located.values())
-    kinds = {
-        isinstance(place, Address) and ("webcam" if place.is_webcam else "network")
-        for place in located.values()
-    }
-    if has_camera and start:
-        raise InputError("--start is for files, not cameras")
-    if frame_rate and kinds == {"network"}:
-        raise InputError("--frame-rate is for files and webcams; a network camera sets its own")
-    if webcam_size and "webcam" not in kinds:
-        raise InputError("--webcam-size is for webcams, and there is none among the sources")
-    if detections is not None and (has_camera or len(located) > 1):
-        raise InputError("--detections replays one file, not a camera or several sources")
+    sources: Mapping[str, RunningSource]
+    sinks: list[Sink] = field(default_factory=list)
+    backlogs: list[Callable[[str], bool]] = field(default_factory=list)
 
-    with ExitStack() as on_failure:
-        sources: dict[str, Source] = {}
-        for name, place in located.items():
-            sources[name] = _open(name, place, len(located) == 1, frame_rate, realtime, webcam_size)
-            on_failure.callback(sources[name].close)
-        finders: Finders
-        if series.finders:
-            finders = series.finders
-        elif detections is None:
-            series.detector = series.detector or Detector(
-                defaults.MODEL if model is None else model,
-                engine=engine,
-                device=device,
-                precision=precision,
-                imgsz=imgsz,
-                classes=classes,
-                conf=conf,
-                nms=nms,
-                nms_iou=nms_iou,
-                max_detections=max_detections,
-            )
-            finders = series.finders = ModelFinders(series.detector, classes, list(sources.values()), window)
-        else:
-            finders = ReplayFinders(from_home(detections), model, imgsz, classes, conf, window)
-        tracking = Tracking(finders, settings, bounds, min_score, fill_gaps, int(detect_every))
-        streams = [Stream(name, opened, tracking, plans[name]) for name, opened in sources.items()]
-        # The engine compiles without the GIL, so the kernels load meanwhile, and before any camera answers.
-        # Ctrl-C does not wait for that: their first compilation is long.
-        loader = threading.Thread(target=Tracker, args=[settings], name="boxtrail")
-        loader.start()
-        for stream in streams:
-            if stream.source.state == "live":
-                stream.prepare()
-        loader.join()
-        run = Run(streams, tracking)
-        on_failure.pop_all()
-    return run
+    def is_behind(self, source: str) -> bool:
+        return any(is_behind(source) for is_behind in self.backlogs)
 
+    def send(self, update: Update) -> None:
+        if self.sinks:
+            started = perf_counter()
+            for sink in self.sinks:
+                sink.write(update)
+            self.sources[update.source].statistics.add_times({"writing": perf_counter() - started})
 
-def _open(
-    name: str,
-    place: Located,
-    is_alone: bool,
-    frame_rate: float | None,
-    realtime: bool,
-    webcam_size: str | None,
-) -> Source:
-    if isinstance(place, Address):
-        camera = Camera(name, place, is_alone, webcam_size, frame_rate)
-        if is_alone:
-            camera.connect()
-        return camera
-    source = open_source(place, frame_rate)
-    return PacedSource(source) if realtime else source
+    def close(self, schedule: Schedule) -> None:
+        notices, started = schedule.close(), perf_counter()
+        with ExitStack() as stack:
+            for sink in self.sinks:
+                stack.callback(sink.close)
+            for notice in notices:
+                self.send(notice)
+        if self.sinks:
+            next(iter(self.sources.values())).statistics.add_times({"writing": perf_counter() - started})
 
 
 class Run:
@@ -164,15 +53,23 @@ class Run:
     DamagedSourceError if a source was damaged.
     """
 
-    def __init__(self, streams: list[Stream], tracking: Tracking) -> None:
-        self.streams = {stream.name: stream for stream in streams}
-        lengths = [tracking.bounds.length(stream.source) for stream in streams]
+    def __init__(self, sources: Mapping[str, RunningSource], workers: int) -> None:
+        self.sources, self.workers = sources, workers
+        lengths = [expected_length(each.source, each.options) for each in sources.values()]
         self.length = sum(filter(None, lengths)) if all(lengths) else None
-        self._tracking = tracking
-        self._schedule = Schedule(streams, tracking)
+        self._delivery = _Delivery(sources)
+        self._schedule = Schedule(sources, workers, self._delivery.is_behind)
         self._updates = self._schedule.updates()
         self._latest: dict[str, Result] = {}  # by source
-        self._closer = weakref.finalize(self, self._schedule.close)
+        self._closer = weakref.finalize(self, self._delivery.close, self._schedule)
+
+    def send_to(self, sink: Sink, is_behind: Callable[[str], bool] | None = None) -> None:
+        """The sink gets each update before the loop does, and is closed with the run.
+
+        Beside cameras, a file is not read while `is_behind` is true for its name.
+        """
+        self._delivery.sinks.append(sink)
+        self._delivery.backlogs += [is_behind] if is_behind else []
 
     def __iter__(self) -> Iterator[Result]:
         try:
@@ -182,40 +79,26 @@ class Run:
             self._schedule.pause()
 
     def __next__(self) -> Result:
-        for update in self.updates():
-            if isinstance(update, Result):
-                if self.streams[update.source].plan.regions:
-                    self._latest[update.source] = update
-                return update
-            if update.counted and update.counted.events:
-                # The end of an iterable, or a camera's outage, is known only after the last frame's result.
-                latest, counted = self._latest[update.source], update.counted
-                return replace(
-                    latest,
-                    tracks=Tracks.empty(),
-                    detections=Detections.empty(),
-                    counted=counted,
-                    skipped=True,
-                )
-        raise StopIteration
-
-    def updates(self) -> Iterator[Update]:
-        """The results, and the notices between them, as outputs need them."""
         while self._closer.alive:
             try:
-                update = next(self._updates, None)
+                if update := next(self._updates, None):
+                    self._delivery.send(update)
             except BaseException:
-                self.close()
+                with suppress(BoxtrailError, BrokenPipeError):  # a sink's fault must not hide this one
+                    self.close()
                 raise
             if update is None:
                 self.close()
                 self._raise_any_fault()
-            else:
-                yield update
-
-    def interrupt(self) -> None:
-        """For a signal handler: raise KeyboardInterrupt between two frames, once the counts are settled."""
-        self._schedule.interrupt()
+            elif isinstance(update, Result):
+                if update.counts:
+                    self._latest[update.source] = update
+                return update
+            elif update.counted.events:
+                # The end of an iterable, or a camera's outage, is known only after the last frame's result.
+                latest = replace(self._latest[update.source], skipped=True, dropped=0, counted=update.counted)
+                return replace(latest, tracks=Tracks.empty(), detections=Detections.empty())
+        raise StopIteration
 
     def __enter__(self) -> Self:
         return self
@@ -226,33 +109,36 @@ class Run:
     def close(self) -> None:
         self._closer()
 
-    def cut_short(self) -> list[Notice]:
-        """Close it, and give the notices that `updates` will no longer reach."""
-        return self._closer() or []
+    def interrupt(self) -> None:
+        """For a signal handler: raise KeyboardInterrupt between two frames, once the counts are settled."""
+        self._schedule.interrupt()
 
     def status(self, source: str) -> Status:
         """Any thread may ask."""
-        return self.streams[source].status()
+        return self.sources[source].status()
 
     def summary(self, source: str | None = None) -> Summary:
         """Of that source, or of all."""
-        streams = list(self.streams.values()) if source is None else [self.streams[source]]
-        counter = streams[0].counting.counter if len(streams) == 1 and streams[0].counting else None
-        reconnects = sum(stream.source.reconnects for stream in streams)
-        return summarise([stream.tally for stream in streams], reconnects, counter)
+        chosen = list(self.sources.values()) if source is None else [self.sources[source]]
+        tracker = chosen[0].tracker if len(chosen) == 1 else None
+        reconnects = sum(each.source.reconnects for each in chosen)
+        return summarise(
+            [each.statistics for each in chosen], reconnects, tracker.counter if tracker else None
+        )
 
     def _raise_any_fault(self) -> None:
-        streams, bounds = self.streams.values(), self._tracking.bounds
-        for stream in streams:
-            if stream.refusal:
-                raise stream.refusal
-            if not (stream.tally.frames or isinstance(stream.source, Camera)):
+        sources = self.sources.values()
+        for each in sources:
+            if each.error:
+                raise each.error
+            if not (each.statistics.frames or isinstance(each.source, Camera)):
                 raise InputError(
-                    f"{stream.source.name} has no frame to track from --start {bounds.start:g} on"
+                    f"{each.source.name} has no frame to track from --start {each.options.start:g} on"
                 )
-        if not any(stream.tally.frames for stream in streams):
+        if not any(each.statistics.frames for each in sources):
             raise BoxtrailError("no camera sent a frame")
-        if damage := [stream.source.damage for stream in streams if stream.source.damage]:
+        if damage := [each.source.damage for each in sources if each.source.damage]:
             raise DamagedSourceError("; ".join(damage))
-        if bounds.duration is None and bounds.max_frames is None and self._tracking.detection_step == 1:
-            self._tracking.finders.note_end()
+        for each in sources:
+            if each.tracker and not (each.options.duration or each.options.max_frames):
+                each.detector.check_length(each.tracker.last_frame.number)

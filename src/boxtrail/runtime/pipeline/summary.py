@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from boxtrail.counting import counter as crossings
-from boxtrail.runtime.detection.finders import Finder
+from boxtrail.runtime.detection.frame_detector import FrameDetector
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.pipeline.result import Result
 
@@ -35,11 +35,11 @@ class Summary:
     counts_by_class: dict[str, Any]
 
 
-class Tally:
-    """One source's."""
+class SourceStatistics:
+    """Frame counts and timings for one source."""
 
     def __init__(self) -> None:
-        self.finder: Finder | None = None  # until the source has a first frame
+        self.detector: FrameDetector | None = None  # until the source has a first frame
         self.frames = self.dropped = 0
         self.started = self.ended = 0.0
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
@@ -52,54 +52,60 @@ class Tally:
     def start_clock(self) -> None:
         self.started = perf_counter()
 
-    def add_time(self, stage: str, seconds: float) -> None:
-        self.stage_seconds[stage] += seconds
+    def add_times(self, seconds_by_stage: dict[str, float]) -> None:
+        for stage, seconds in seconds_by_stage.items():
+            self.stage_seconds[stage] += seconds
         self.ended = perf_counter()
 
     def add(self, result: Result) -> None:
         tracks = result.tracks
         self.frames += 1
+        self.dropped += result.dropped
         self._recent.update(zip(tracks.ids.tolist(), tracks.classes.tolist(), strict=True))
         if len(self._recent) > _IDS_REMEMBERED:
             self._retired.update(label for id_, label in self._older.items() if id_ not in self._recent)
             self._older, self._recent = self._recent, {}
         if self.frames % _SIZE_SAMPLING == 1:
-            assert self.finder
+            assert self.detector
             heights = tracks.xyxy[:, 3] - tracks.xyxy[:, 1]
             self.sampled_boxes += len(heights)
-            self.tiny_boxes += int((heights < TINY_HEIGHT * self.finder.letterbox.scale[1]).sum())
+            self.tiny_boxes += int((heights < TINY_HEIGHT * self.detector.letterbox.scale[1]).sum())
 
     def tracks_by_label(self) -> Counter[int]:
         return self._retired + Counter((self._older | self._recent).values())
 
 
-def summarise(tallies: Sequence[Tally], reconnects: int, counter: crossings.Counter | None) -> Summary:
-    finders = [tally.finder for tally in tallies if tally.finder]
-    largest = max(finders, key=lambda finder: _area(finder.letterbox.input_shape), default=None)
+def summarise(
+    sources: Sequence[SourceStatistics], reconnects: int, counter: crossings.Counter | None
+) -> Summary:
+    detectors = [source.detector for source in sources if source.detector]
+    largest = max(detectors, key=lambda detector: _area(detector.letterbox.input_shape), default=None)
+    engine = largest.engine if largest else None
     by_class: Counter[str] = Counter()
     stage_seconds: defaultdict[str, float] = defaultdict(float)
-    for tally in tallies:
-        for label, count in tally.tracks_by_label().items():
-            by_class[finders[0].names[label]] += count
-        for stage, seconds in tally.stage_seconds.items():
+    for source in sources:
+        for label, count in source.tracks_by_label().items():
+            assert source.detector
+            by_class[source.detector.names[label]] += count
+        for stage, seconds in source.stage_seconds.items():
             stage_seconds[stage] += seconds
-    frames = sum(tally.frames for tally in tallies)
-    seconds = max(tally.ended for tally in tallies) - tallies[0].started if frames else 0.0
-    sampled_boxes = sum(tally.sampled_boxes for tally in tallies)
+    frames = sum(source.frames for source in sources)
+    seconds = max(source.ended for source in sources) - sources[0].started if frames else 0.0
+    sampled_boxes = sum(source.sampled_boxes for source in sources)
     return Summary(
         frames=frames,
-        dropped=sum(tally.dropped for tally in tallies),
+        dropped=sum(source.dropped for source in sources),
         reconnects=reconnects,
         tracks=by_class.total(),
         seconds=seconds,
         fps=frames / seconds if frames else 0.0,
-        engine=largest.engine if largest else None,
-        device=largest.device if largest else None,
-        precision=largest.precision if largest else None,
-        input_shape=largest.letterbox.input_shape if largest and largest.engine else None,
+        engine=engine.name if engine else None,
+        device=engine.device if engine else None,
+        precision=engine.precision if engine else None,
+        input_shape=largest.letterbox.input_shape if largest and engine else None,
         tracks_by_class=dict(by_class.most_common()),
         stage_ms={stage: 1e3 * total / max(frames, 1) for stage, total in stage_seconds.items()},
-        tiny_share=sum(tally.tiny_boxes for tally in tallies) / max(sampled_boxes, 1),
+        tiny_share=sum(source.tiny_boxes for source in sources) / max(sampled_boxes, 1),
         counts=counter.counts if counter else {},
         counts_by_class=counter.counts_by_class if counter else {},
     )

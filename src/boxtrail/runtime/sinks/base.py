@@ -1,19 +1,22 @@
-"""What every output offers."""
+"""What the sinks that write files have in common."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from boxtrail.runtime.frames.pictures import ArrayPicture
-from boxtrail.runtime.pipeline.result import Update
+from boxtrail.runtime.options import STANDARD_OUTPUT
 
 # Stands in for the picture of a result that has to wait, since pictures are too large to pile up.
 NO_PICTURE = ArrayPicture(np.zeros((1, 1, 3), np.uint8))
 
 
-class Sink(Protocol):
-    """At any moment, even if the process is killed, what it has written so far opens."""
+@dataclass(frozen=True)
+class Destination:
+    path: Path  # a file that exists, and is added to if it is not empty; or STANDARD_OUTPUT
+    names_source: bool  # its rows say which source they are from: it is live, or several share it
 
-    def write(self, update: Update) -> None: ...
-
-    def close(self) -> None: ...
+    @property
+    def suffix(self) -> str:
+        return ".jsonl" if self.path == STANDARD_OUTPUT else self.path.suffix.lower()

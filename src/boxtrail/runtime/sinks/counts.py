@@ -2,40 +2,37 @@
 
 from collections import deque
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO
 
 import numpy as np
 
 from boxtrail.counting.crossings import LOST_AFTER
 from boxtrail.runtime.frames.pictures import Picture
-from boxtrail.runtime.pipeline.result import Result, Update
+from boxtrail.runtime.pipeline.result import Result, Sink, Update
 from boxtrail.runtime.sinks import records
-from boxtrail.runtime.sinks.base import NO_PICTURE, Sink
+from boxtrail.runtime.sinks.base import NO_PICTURE, Destination
 from boxtrail.runtime.sinks.text import LineFile
 
 
 class RecordSink:
-    """Events or objects. With `names_source`, rows end in `source` and `clock`."""
+    """Events or objects."""
 
-    def __init__(self, file: BinaryIO, suffix: str, of_events: bool, names_source: bool) -> None:
-        self._file, self._suffix = LineFile(file), suffix
-        self._of_events, self._names_source = of_events, names_source
+    def __init__(self, destination: Destination, of_events: bool) -> None:
+        self._file, self._suffix = LineFile(destination.path), destination.suffix
+        self._of_events, self._names_source = of_events, destination.names_source
         self._fields: tuple[str, ...] = ()
 
     def write(self, update: Update) -> None:
         counted, header = update.counted, ""
-        assert counted
-        counter = counted.counter
         if not self._fields:
-            self._fields = records.EVENT_FIELDS if self._of_events else records.object_fields(counter)
+            self._fields = records.EVENT_FIELDS if self._of_events else records.object_fields(counted)
             self._fields += ("source", "clock") * self._names_source
             header = "" if self._file.length else records.header(self._suffix, self._fields)
         if self._of_events:
-            timed_rows = [(records.event_row(event, counter), event.clock) for event in counted.events]
+            timed_rows = [(records.event_row(event, counted), event.clock) for event in counted.events]
         else:
             epoch = update.clock and update.clock - update.time
             timed_rows = [
-                (records.object_row(seen, counter), epoch and round(epoch + seen.first_time, 3))
+                (records.object_row(seen, counted), epoch and round(epoch + seen.first_time, 3))
                 for seen in counted.objects
             ]
         if header or timed_rows:
@@ -57,11 +54,14 @@ class _HeldResults:
 class LastingTracks:
     """Holds each frame's rows back until it is known which of its tracks last for `--min-duration`."""
 
-    def __init__(self, sink: Sink, min_duration: float) -> None:
-        self._sink, self._wait = sink, min_duration + LOST_AFTER + 1e-3
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
         self._held: dict[str, _HeldResults] = {}  # by source
 
     def write(self, update: Update) -> None:
+        if not (min_duration := update.counted.rules.min_duration):
+            self._sink.write(update)
+            return
         held = self._held.setdefault(update.source, _HeldResults())
         results = held.results
         if isinstance(update, Result):
@@ -71,10 +71,11 @@ class LastingTracks:
                 held.longest_skip = max(held.longest_skip, update.time - held.detected_at)
             else:
                 held.detected_at = update.time
-        if update.counted and update.counted.dropped:
-            _drop(results, update.counted.dropped)
+        if update.counted.dropped:
+            results = held.results = deque(_without(update.counted.dropped, result) for result in results)
         is_over = not (isinstance(update, Result) or update.is_down)
-        while results and (is_over or abs(update.time - results[0].time) > self._wait + held.longest_skip):
+        wait = min_duration + LOST_AFTER + held.longest_skip + 1e-3
+        while results and (is_over or abs(update.time - results[0].time) > wait):
             self._sink.write(replace(results.popleft(), picture=held.picture))
         if not isinstance(update, Result):
             self._sink.write(update)
@@ -83,8 +84,7 @@ class LastingTracks:
         self._sink.close()
 
 
-def _drop(held: deque[Result], ids: list[int]) -> None:
-    short = set(ids)
-    for result in held:
-        if not short.isdisjoint(result.tracks.ids.tolist()):
-            result.tracks = result.tracks[~np.isin(result.tracks.ids, ids)]
+def _without(ids: list[int], result: Result) -> Result:
+    if set(ids).isdisjoint(result.tracks.ids.tolist()):
+        return result
+    return replace(result, tracks=result.tracks[~np.isin(result.tracks.ids, ids)])

@@ -48,15 +48,14 @@ class Painter:
     def paint(self, image: np.ndarray, result: "Result") -> None:
         self._forget(result.time - TRAIL_SECONDS)
         tracks, thickness = result.tracks, thickness_for(image)
-        counted = result.counted
-        plan = counted.counter.plan if counted else CountingRules()
+        rules = result.counted.rules
         scale = np.divide(image.shape[1::-1], result.shape[::-1])
         boxes = whole_pixels(tracks.xyxy.reshape(-1, 2) * scale).reshape(-1, 4).tolist()
         labels = []
         for id_, (x1, y1, x2, y2), anchor, label in zip(
             tracks.ids.tolist(),
             boxes,
-            plan.anchors(tracks.xyxy).tolist(),
+            rules.anchors(tracks.xyxy).tolist(),
             tracks.classes.tolist(),
             strict=True,
         ):
@@ -69,7 +68,7 @@ class Painter:
             labels.append((f"{id_} {result.names[label]}", x1, y1, colour))
         for text, x, y, colour in labels:  # last, so that no line crosses them
             _label(image, text, x, y, colour, text_scale_for(image))
-        draw_regions(image, plan, counted.counts if counted else {}, scale)
+        draw_regions(image, rules, result.counts, scale)
 
     def _forget(self, before: float) -> None:
         for id_, trail in list(self._trails.items()):
@@ -80,13 +79,13 @@ class Painter:
 
 
 def draw_regions(
-    image: np.ndarray, plan: CountingRules, counts: Counts, scale: np.ndarray | float = 1.0
+    image: np.ndarray, rules: CountingRules, counts: Counts, scale: np.ndarray | float = 1.0
 ) -> None:
     """Each is named where it lies. The totals are listed in a corner, where none can cover another."""
     thickness, size = thickness_for(image), text_scale_for(image)
-    for region in (*plan.ignored, *plan.regions):
+    for region in (*rules.ignored, *rules.regions):
         corners = whole_pixels(region.corners * scale)
-        colour = _IGNORED if region in plan.ignored else _COUNTED
+        colour = _IGNORED if region in rules.ignored else _COUNTED
         cv2.polylines(image, [corners], not region.is_line, INK, thickness + 2, cv2.LINE_AA)
         cv2.polylines(image, [corners], not region.is_line, colour, thickness, cv2.LINE_AA)
         x, y = min(corners.tolist(), key=lambda corner: corner[::-1])

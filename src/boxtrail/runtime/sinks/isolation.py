@@ -8,8 +8,8 @@ from dataclasses import replace
 from queue import Queue
 
 from boxtrail.errors import BoxtrailError
-from boxtrail.runtime.pipeline.result import Notice, Result, Update
-from boxtrail.runtime.sinks.base import NO_PICTURE, Sink
+from boxtrail.runtime.pipeline.result import Notice, Result, Sink, Update
+from boxtrail.runtime.sinks.base import NO_PICTURE
 from boxtrail.runtime.sinks.output_file import OutputFile
 
 logger = logging.getLogger(__name__)
@@ -84,7 +84,6 @@ class OutputThread:
         self._queue: Queue[Update | None] = Queue(_FILE_FRAMES_WAITING if blocks else 0)
         self._has_lost_pictures = self._has_lost_results = False
         self._thread = threading.Thread(target=self._run, name="boxtrail", daemon=True)
-        self._thread.start()
 
     def is_behind(self) -> bool:
         return self._queue.qsize() > _FILE_FRAMES_WAITING
@@ -103,14 +102,19 @@ class OutputThread:
                     logger.warning("%s cannot keep up, so it leaves frames out", file.target)
                 self._has_lost_pictures = True
                 update = without_picture(update)
-        self._queue.put(update)
+        self._put(update)
 
     def close(self) -> None:
         """Call `join` next. Several can thus close side by side."""
-        self._queue.put(None)
+        self._put(None)
 
     def join(self) -> None:
         self._thread.join()
+
+    def _put(self, update: Update | None) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+        self._queue.put(update)
 
     def _run(self) -> None:
         while (update := self._queue.get()) is not None:

@@ -5,40 +5,27 @@ import itertools
 import logging
 import math
 import os
-import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 from boxtrail.errors import BoxtrailError
 from boxtrail.files import check_outputs
-from boxtrail.runtime.pipeline.result import Notice, Result, Update
+from boxtrail.runtime.options import STANDARD_OUTPUT, OutputOptions
+from boxtrail.runtime.pipeline.result import Notice, Result, Sink, Update
 from boxtrail.runtime.sinks import naming, records
-from boxtrail.runtime.sinks.base import Sink
-from boxtrail.runtime.sinks.counts import RecordSink
-from boxtrail.runtime.sinks.paths import PathSink
-from boxtrail.runtime.sinks.text import TextSink
-from boxtrail.runtime.sinks.video import VideoSink
-from boxtrail.runtime.sources.base import TIME_SLACK, Source
+from boxtrail.runtime.sinks.base import Destination
+from boxtrail.runtime.sinks.file_sinks import FILE_SINKS
+from boxtrail.runtime.sources.base import TIME_SLACK
 
 logger = logging.getLogger(__name__)
 
-STANDARD_OUTPUT = Path("-")
 # An MP4's index grows in memory, and it cannot hold a pause of over 6.6 hours between two frames.
 _LONGEST_RECORDING = 6 * 3600.0
 _PRESENCE_CHECK = 1.0  # seconds
-
-Content = Literal["tracks", "detections", "events", "objects"]
-
-
-@dataclass(frozen=True)
-class Rules:
-    inputs: Sequence[Path]
-    overwrite: bool
-    segment: float | None  # seconds
 
 
 @dataclass
@@ -52,19 +39,25 @@ class _Segment:
 class OutputFile:
     """It is made at its first result, so a source that gives none leaves nothing, and replaces nothing.
 
-    After a failure, `abandon` makes the next result begin another file.
+    `option` is the one that names it, and `sources` says which of its sources are live. A name that the user
+    did not choose `may_be_renumbered`. After a failure, `abandon` makes the next result begin a new file.
     """
 
     def __init__(
-        self, target: Path, content: Content, sources: Sequence[str], is_live: bool, rules: Rules
+        self,
+        target: Path,
+        option: str,
+        sources: Mapping[str, bool],
+        options: OutputOptions,
+        inputs: Sequence[Path],
+        may_be_renumbered: bool,
     ) -> None:
-        self.content, self.sources, self.is_live = content, sources, is_live
-        self.is_standard = target == STANDARD_OUTPUT
-        self.suffix = ".jsonl" if self.is_standard else target.suffix.lower()
-        self.may_be_renumbered = False  # if the user did not choose the name
-        self.source: Source | None = None
-        self.target, self._rules = target.resolve() if target.is_symlink() else target, rules
-        self._seconds = math.inf if self.is_standard else rules.segment or math.inf
+        self.option, self.sources, self.may_be_renumbered = option, sources, may_be_renumbered
+        self.is_live = is_live = any(sources.values())
+        self.is_standard, self.suffix = target == STANDARD_OUTPUT, Destination(target, False).suffix
+        self.target = target.resolve() if target.is_symlink() else target
+        self._options, self._inputs = options, inputs
+        self._seconds = math.inf if self.is_standard else options.segment or math.inf
         if is_live and self.suffix == ".mp4":
             self._seconds = min(self._seconds, _LONGEST_RECORDING)
         self._is_numbered = not is_live and self._seconds < math.inf
@@ -88,7 +81,7 @@ class OutputFile:
 
     def has_rows_in(self, update: Update) -> bool:
         """Whether it brings events or objects for this file, which no later update repeats."""
-        return self.content in ("events", "objects") and bool(getattr(update.counted, self.content, None))
+        return self.option in ("events", "objects") and bool(getattr(update.counted, self.option))
 
     def write(self, update: Update) -> None:
         has_rows = self.has_rows_in(update)
@@ -97,7 +90,7 @@ class OutputFile:
         moment = self._moment(update.time, update.clock)
         if (isinstance(update, Result) and moment >= self._ends_at) or (has_rows and not self._sink):
             self._begin(moment, update.clock)
-        if self._sink and update.counted:
+        if self._sink:
             self._sink.write(self._without_late_events(update) if has_rows else update)
             if self._segments:
                 self._segments[-1].has_data = True
@@ -145,10 +138,9 @@ class OutputFile:
 
     def _without_late_events(self, update: Update) -> Update:
         """A crossing may be settled after its segment is over. It is added to that segment here."""
-        if self.content != "events" or self.is_standard:
+        if self.option != "events" or self.is_standard:
             return update
         counted, timely = update.counted, []
-        assert counted
         for event in counted.events:
             self._is_out_of_order |= event.order < self._newest_event
             self._newest_event = max(self._newest_event, event.order)
@@ -158,7 +150,7 @@ class OutputFile:
             if index == len(self._segments) - 1 or not (path := self._segments[index].path).exists():
                 timely.append(event)
             else:
-                with closing(self._text_sink(path.open("ab", buffering=0))) as sink:
+                with closing(self._open(path)) as sink:
                     sink.write(replace(update, counted=replace(counted, events=[event])))
         return replace(update, counted=replace(counted, events=timely))
 
@@ -170,36 +162,27 @@ class OutputFile:
             start += (moment - start + 2 * TIME_SLACK) // self._seconds * self._seconds
         self._ends_at = start + self._seconds - TIME_SLACK
         if self.is_standard:
-            self._sink = self._text_sink(open(sys.stdout.fileno(), "wb", buffering=0, closefd=False))  # noqa: SIM115
+            self._sink = self._open(STANDARD_OUTPUT)
             return
         self.close()
         # Events may still be added to a segment, and an earlier run's segments are replaced all at once.
-        if self._segments and not (self.is_live or self._replaced or self.content == "events"):
+        if self._segments and not (self.is_live or self._replaced or self.option == "events"):
             self._rename(self._segments[-1])
         if self.is_live:
             path = target = self._claim_live(clock or time.time())
         else:
             target = self._target_of(len(self._segments) + 1)
-            overwrite = self._rules.overwrite or self.may_be_renumbered
-            check_outputs([target] if self._segments else [], inputs=self._rules.inputs, overwrite=overwrite)
+            overwrite = self._options.overwrite or self.may_be_renumbered
+            check_outputs([target] if self._segments else [], inputs=self._inputs, overwrite=overwrite)
             # An earlier run's partial results are results too.
             path = naming.claim(naming.numbered(target.with_suffix(""), f".partial{target.suffix}"))
         self._segments.append(_Segment(start - 2 * TIME_SLACK, path, target))
-        if self.suffix == ".png":  # each save makes a new, whole file
-            self._sink = PathSink(path)
-            return
-        self._handle = naming.hold(path)
-        if self.suffix == ".mp4":
-            assert self.source
-            self._sink = VideoSink(path, self.source)
-        else:
-            self._sink = self._text_sink(path.open("wb", buffering=0))
+        if self.suffix != ".png":  # each save of a picture makes a new, whole file
+            self._handle = naming.hold(path)
+        self._sink = self._open(path)
 
-    def _text_sink(self, file: BinaryIO) -> Sink:
-        is_shared = len(self.sources) > 1
-        if self.content in ("events", "objects"):
-            return RecordSink(file, self.suffix, self.content == "events", is_shared or self.is_live)
-        return TextSink(file, self.suffix, self.content == "detections", is_shared)
+    def _open(self, path: Path) -> Sink:
+        return FILE_SINKS[self.option][self.suffix](Destination(path, self.is_live or len(self.sources) > 1))
 
     def _target_of(self, number: int) -> Path:
         return naming.segment_name(self.target, number) if self._is_numbered else self.target
@@ -207,9 +190,9 @@ class OutputFile:
     def _claim_live(self, clock: float) -> Path:
         target, start = self.target, time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(clock))
         names = naming.numbered(target.with_name(f"{target.stem}-{start}"), target.suffix)
-        if self._rules.segment or self._segments:
+        if self._options.segment or self._segments:
             return naming.claim(names)
-        if self._rules.overwrite and not self.may_be_renumbered:
+        if self._options.overwrite and not self.may_be_renumbered:
             try:
                 naming.hold(target).close()
                 target.unlink()
@@ -239,7 +222,7 @@ class OutputFile:
         target = segment.target
         if self.may_be_renumbered:
             target = naming.claim(naming.numbered(target.with_suffix(""), self.suffix))
-        elif target.exists() and not self._rules.overwrite:
+        elif target.exists() and not self._options.overwrite:
             raise BoxtrailError(f"{target} appeared during the run, so it was not replaced")
         elif naming.is_being_written(target):
             raise BoxtrailError(f"{target} is in use by another run, so it was not replaced")

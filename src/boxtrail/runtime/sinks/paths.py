@@ -7,10 +7,11 @@ from time import monotonic
 import cv2
 import numpy as np
 
-from boxtrail.counting.counter import Counted, Counter
+from boxtrail.counting.counter import Counted
 from boxtrail.files import atomic_path
 from boxtrail.formats.tables import BoxTable
 from boxtrail.runtime.pipeline.result import Result, Update
+from boxtrail.runtime.sinks.base import Destination
 from boxtrail.runtime.sinks.drawing import (
     colour_of,
     draw_regions,
@@ -30,15 +31,14 @@ _MOST_TICKS = 20
 class PathSink:
     """Paths are drawn as they grow, over the first frame, so memory stays flat."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, destination: Destination) -> None:
+        self._path = destination.path
         self._canvas = np.empty((0, 0, 3), np.uint8)
         self._counted: Counted | None = None
         self._ends: dict[int, list[int]] = {}  # by id
         self._saved_at = -math.inf
 
     def write(self, update: Update) -> None:
-        assert update.counted
         if isinstance(update, Result):
             self._draw(update, update.counted)
         self._counted = update.counted
@@ -46,7 +46,7 @@ class PathSink:
     def _draw(self, result: Result, counted: Counted) -> None:
         if self._counted is None:
             self._canvas = _dimmed(result.picture.bgr(result.shape))
-        points = whole_pixels(counted.counter.plan.anchors(result.tracks.xyxy)).tolist()
+        points = whole_pixels(counted.rules.anchors(result.tracks.xyxy)).tolist()
         thickness = thickness_for(self._canvas)
         for id_, point in zip(result.tracks.ids.tolist(), points, strict=True):
             if (end := self._ends.get(id_)) != point:
@@ -55,38 +55,38 @@ class PathSink:
         for seen in counted.objects:
             self._ends.pop(seen.id, None)
         if monotonic() - self._saved_at > _SAVING_PERIOD:
-            _save(self._path, self._canvas, counted.counter)
+            _save(self._path, self._canvas, counted)
             self._saved_at = monotonic()
 
     def close(self) -> None:
         if self._counted:
-            _save(self._path, self._canvas, self._counted.counter)
+            _save(self._path, self._canvas, self._counted)
 
 
 def save_paths(path: Path, table: BoxTable, counted: Counted, frame: np.ndarray | None) -> None:
     """The paths of a file's tracks. Without a frame, the picture is as large as they and the regions need."""
-    plan = counted.counter.plan
+    rules = counted.rules
     if frame is None:
-        corners = [table.xyxy[:, 2:], *(region.corners for region in (*plan.regions, *plan.ignored))]
+        corners = [table.xyxy[:, 2:], *(region.corners for region in (*rules.regions, *rules.ignored))]
         extent = np.concatenate(corners).max(axis=0, initial=_SMALLEST_SIDE).clip(max=_LARGEST_SIDE)
         canvas = np.full((*np.ceil(extent[::-1]).astype(int), 3), _BLANK, np.uint8)
     else:
         canvas = _dimmed(frame)
     order = np.argsort(table.ids, kind="stable")
     ids, starts = np.unique(table.ids[order], return_index=True)
-    paths = np.split(whole_pixels(plan.anchors(table.xyxy))[order], starts)[1:]
+    paths = np.split(whole_pixels(rules.anchors(table.xyxy))[order], starts)[1:]
     kept = {seen.id for seen in counted.objects}
     for id_, points in zip(ids.tolist(), paths, strict=True):
         if id_ in kept:
             cv2.polylines(canvas, [points], False, colour_of(id_), thickness_for(canvas))
-    _save(path, canvas, counted.counter)
+    _save(path, canvas, counted)
 
 
 def _dimmed(frame: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(frame, alpha=_DIMMING)
 
 
-def _save(path: Path, canvas: np.ndarray, counter: Counter) -> None:
+def _save(path: Path, canvas: np.ndarray, counted: Counted) -> None:
     height, width = canvas.shape[:2]
     size = 1.2 * text_scale_for(canvas)
     text_width, text_height, _ = text_size(str(max(height, width)), size)
@@ -94,7 +94,7 @@ def _save(path: Path, canvas: np.ndarray, counter: Counter) -> None:
     grid = canvas.copy()
     grid[::step] = grid[:, ::step] = _PAPER
     picture = cv2.addWeighted(canvas, 1 - _GRID_SHARE, grid, _GRID_SHARE, 0)
-    draw_regions(picture, counter.plan, counter.counts)
+    draw_regions(picture, counted.rules, counted.counts)
 
     tick = text_height // 2
     left, top = text_width + 3 * tick, text_height + 3 * tick

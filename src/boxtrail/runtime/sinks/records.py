@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from boxtrail.counting.counter import Counter, Event, TrackedObject
+from boxtrail.counting.counter import Counted, Event, TrackedObject
 from boxtrail.files import atomic_path
 from boxtrail.formats.writers import csv_cell
 
@@ -21,30 +21,30 @@ _OBJECT_FIELDS = (
 Row = tuple[Any, ...]
 
 
-def event_row(event: Event, counter: Counter) -> Row:
-    dwell = None if event.dwell is None else round(event.dwell, 6)
+def event_row(event: Event, counted: Counted) -> Row:
+    dwell = None if event.dwell is None else round(event.dwell, 3)
     return (
         event.frame,
         event.time,
         event.id,
-        counter.names[event.class_id],
+        counted.names[event.class_id],
         event.name,
         event.direction,
         dwell,
     )
 
 
-def object_fields(counter: Counter) -> tuple[str, ...]:
-    return *_OBJECT_FIELDS, *(f"dwell_{name}" for name in counter.plan.zone_names)
+def object_fields(counted: Counted) -> tuple[str, ...]:
+    return *_OBJECT_FIELDS, *(f"dwell_{name}" for name in counted.rules.zone_names)
 
 
-def object_row(seen: TrackedObject, counter: Counter) -> Row:
+def object_row(seen: TrackedObject, counted: Counted) -> Row:
     return (
-        *(seen.id, counter.names[seen.class_id], seen.first_frame, seen.last_frame),
+        *(seen.id, counted.names[seen.class_id], seen.first_frame, seen.last_frame),
         *(seen.first_time, seen.last_time),
         *(round(value, 2) for value in (seen.first_x, seen.first_y, seen.last_x, seen.last_y)),
         seen.frames,
-        *(round(seen.dwell[name], 6) if name in seen.dwell else None for name in counter.plan.zone_names),
+        *(round(seen.dwell[name], 3) if name in seen.dwell else None for name in counted.rules.zone_names),
     )
 
 

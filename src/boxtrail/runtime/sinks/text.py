@@ -1,20 +1,26 @@
 """Tracks or detections as lines of text."""
 
 import os
+import sys
 from contextlib import closing, suppress
-from typing import BinaryIO
+from pathlib import Path
 
 from boxtrail.formats.writers import TEXT_FORMATS, csv_with_end
+from boxtrail.runtime.options import STANDARD_OUTPUT
 from boxtrail.runtime.pipeline.result import Result, Update
+from boxtrail.runtime.sinks.base import Destination
 
 
 class LineFile:
     """Each text goes out in one unbuffered write, so a killed process leaves whole lines."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._is_ours = isinstance(file.name, str)  # and not standard output
-        self.length = self._last_start = file.tell() if self._is_ours else 0
+    def __init__(self, path: Path) -> None:
+        self._is_ours = path != STANDARD_OUTPUT
+        if self._is_ours:
+            self._file = path.open("r+b", buffering=0)
+        else:
+            self._file = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
+        self.length = self._last_start = self._file.seek(0, os.SEEK_END) if self._is_ours else 0
 
     def write(self, text: str) -> None:
         data = _encoded(text)
@@ -45,9 +51,9 @@ def _encoded(text: str) -> bytes:
 
 
 class TextSink:
-    def __init__(self, file: BinaryIO, suffix: str, of_detections: bool, is_shared: bool) -> None:
-        self._file, self._format, self._is_csv = LineFile(file), TEXT_FORMATS[suffix], suffix == ".csv"
-        self._of_detections, self._is_shared = of_detections, is_shared
+    def __init__(self, destination: Destination, of_detections: bool = False) -> None:
+        self._file, self._format = LineFile(destination.path), TEXT_FORMATS[destination.suffix]
+        self._destination, self._of_detections = destination, of_detections
         self._last_rows = ""
         self._empty_until: tuple[int, float] | None = None  # the frame and time, if no row has them
         self._has_begun = False
@@ -59,7 +65,7 @@ class TextSink:
         if not self._has_begun:
             self._file.write(form.header if clock is None else form.live_header)
             self._has_begun = True
-        source = update.source if clock is not None or self._is_shared else None
+        source = update.source if self._destination.names_source else None
         boxes = update.detections if self._of_detections else update.tracks
         if self._of_detections and update.skipped:
             rows = form.skipped(frame, time, source, clock)
@@ -77,5 +83,5 @@ class TextSink:
 
     def close(self) -> None:
         with closing(self._file):
-            if self._is_csv and self._last_rows and self._empty_until:
+            if self._destination.suffix == ".csv" and self._last_rows and self._empty_until:
                 self._file.rewrite(csv_with_end(self._last_rows, *self._empty_until))

@@ -1,7 +1,6 @@
 """The annotated video."""
 
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import cv2
@@ -9,9 +8,8 @@ import numpy as np
 
 from boxtrail.host import usable_cores
 from boxtrail.runtime.pipeline.result import Result, Update
-from boxtrail.runtime.sinks.base import NO_PICTURE
+from boxtrail.runtime.sinks.base import NO_PICTURE, Destination
 from boxtrail.runtime.sinks.drawing import Painter
-from boxtrail.runtime.sources import Source
 
 _TICK = Fraction(1, 90_000)
 _SLOWEST_RATE = Fraction(1, 1001)  # only the last frame's duration depends on it
@@ -25,22 +23,24 @@ _CRASH_SAFE = {"movflags": "hybrid_fragmented", "frag_duration": "500000", "flus
 class VideoSink:
     """H.264 that browsers play."""
 
-    def __init__(self, path: Path, source: Source) -> None:
-        self._container = av.open(str(path.absolute()), "w", format="mp4", options=_CRASH_SAFE)
-        rate = max(Fraction(source.frame_rate).limit_denominator(1001), _SLOWEST_RATE)
+    def __init__(self, destination: Destination) -> None:
+        self._container = av.open(str(destination.path.absolute()), "w", format="mp4", options=_CRASH_SAFE)
+        self._painter = Painter()
+        self._origin: float | None = None  # the first frame's time
+        self._last_tick = -1
+
+    def _add_stream(self, first: Result) -> None:
+        rate = max(Fraction(first.frame_rate).limit_denominator(1001), _SLOWEST_RATE)
         self._stream = self._container.add_stream("libx264", rate, _X264)
         self._stream.time_base = _TICK
         codec = self._stream.codec_context
         # 4:2:0 needs even sides; an odd one gets one more line.
-        codec.height, codec.width = (side + side % 2 for side in source.shape)
+        codec.height, codec.width = (side + side % 2 for side in first.shape)
         codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT601, _LIMITED_RANGE
         codec.time_base = _TICK
-        codec.sample_aspect_ratio = Fraction(source.pixel_aspect).limit_denominator(10_000)
+        codec.sample_aspect_ratio = Fraction(first.pixel_aspect).limit_denominator(10_000)
         codec.thread_type, codec.thread_count = "SLICE", max(1, min(usable_cores() // 2, 8))
         self._frame_ticks = round(1 / rate / _TICK)
-        self._painter = Painter()
-        self._origin: float | None = None
-        self._last_tick = -1
 
     def write(self, update: Update) -> None:
         if isinstance(update, Result) and update.picture is not NO_PICTURE:
@@ -48,7 +48,8 @@ class VideoSink:
 
     def close(self) -> None:
         with self._container:
-            self._mux(None)
+            if self._origin is not None:
+                self._mux(None)
 
     def _encode(self, result: Result) -> None:
         image = result.picture.bgr(result.shape)
@@ -59,6 +60,7 @@ class VideoSink:
         planes: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
         frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         if self._origin is None:
+            self._add_stream(result)
             self._origin = result.time
         self._last_tick = max(round((result.time - self._origin) / _TICK), self._last_tick + 1)
         frame.pts, frame.time_base = self._last_tick, _TICK

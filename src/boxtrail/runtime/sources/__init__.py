@@ -8,6 +8,7 @@ import numpy as np
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
+from boxtrail.files import from_home
 from boxtrail.formats.images import IMAGE_SUFFIXES
 from boxtrail.formats.sequences import read_sequence_info
 from boxtrail.runtime.sources.address import may_be_url
@@ -15,7 +16,6 @@ from boxtrail.runtime.sources.arrays import ArraySource
 from boxtrail.runtime.sources.base import Frame, Parts, Source
 from boxtrail.runtime.sources.images import ImageSource
 from boxtrail.runtime.sources.joined import JoinedSource
-from boxtrail.runtime.sources.naming import from_home
 from boxtrail.runtime.sources.video import VideoSource, warn_of_guessed_rate
 
 __all__ = ["Frame", "Source", "SourceLike", "open_source"]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from boxtrail.errors import InputError
+from boxtrail.files import from_home
 from boxtrail.runtime.sources.address import Address, may_be_url, parse_address
 from boxtrail.runtime.sources.base import Parts, Source
 
@@ -44,10 +45,6 @@ def name_sources(given: Sources) -> dict[str, Located]:
         taken.add(name.casefold())
         sources[name] = located
     return sources
-
-
-def from_home(name: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on a name like "~a.mp4")
 
 
 def split_name(source: _One) -> tuple[str | None, _One]:

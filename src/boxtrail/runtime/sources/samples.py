@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import av
 
 from boxtrail.errors import InputError
 from boxtrail.limits import MAX_FRAME_PIXELS
+from boxtrail.runtime.frames.footage import Footage
 from boxtrail.runtime.frames.pictures import ArrayPicture, Picture
 from boxtrail.runtime.sources import Source, SourceLike, open_source
 from boxtrail.runtime.sources.base import SAMPLE_COUNT, Parts, evenly
@@ -16,9 +18,14 @@ from boxtrail.runtime.sources.images import ImageSource
 from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
 from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
 
-__all__ = ["evenly", "opening_pictures", "sample_pictures"]
+__all__ = ["evenly", "footage_of", "opening_pictures", "sample_pictures"]
 
 _OPENING = 160  # frames of a video that are decoded; of the rest, only a few keyframes are
+
+
+def footage_of(source: Source) -> Footage:
+    file = source.stored if isinstance(source.stored, Path) and source.stored.is_file() else None
+    return Footage(source.name, source.first, source.pixel_aspect, partial(sample_pictures, source), file)
 
 
 def sample_pictures(source: Source) -> Iterator[Picture]:

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from boxtrail.counting.counter import Counts
 from boxtrail.formats.writers import TEXT_FORMATS
-from boxtrail.runtime.pipeline.result import Result, Update
-from boxtrail.runtime.pipeline.status import Status
+from boxtrail.runtime.pipeline.result import Result, Status, Update
 
 LOOK_EVERY = 0.01  # seconds, while a viewer waits for a frame
 RECORDS_KEPT = 2048
@@ -56,7 +55,7 @@ class Totals(NamedTuple):
 
 
 class Feed:
-    """One source's sink."""
+    """What the page knows of one source. It passes over the updates of the others."""
 
     def __init__(self, name: str, status: Callable[[], Status], journal: Journal) -> None:
         self.name, self.status = name, status
@@ -69,8 +68,9 @@ class Feed:
         self._journal = journal
 
     def write(self, update: Update) -> None:
-        if update.counted:
-            self.counts = update.counted.counts
+        if update.source != self.name:
+            return
+        self.counts = update.counted.counts
         if isinstance(update, Result):
             self._show(update)
         elif update.is_down:

@@ -4,13 +4,14 @@ import asyncio
 import socket
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import uvicorn
 
 from boxtrail.errors import InputError
-from boxtrail.runtime.pipeline.status import Status
-from boxtrail.runtime.sinks.base import Sink
+from boxtrail.runtime.pipeline.result import Sink, Status
+from boxtrail.runtime.pipeline.run import Run
 from boxtrail.runtime.web.address import DEFAULT_ADDRESS, Address
 from boxtrail.runtime.web.feeds import Feed, Journal
 from boxtrail.runtime.web.guard import RESPONSE_HEADERS, Guard
@@ -39,6 +40,10 @@ class Viewer:
     @property
     def invitation(self) -> str:
         return f"Watch at {self.url}" + (" with BOXTRAIL_TOKEN as the password" if self._token else "")
+
+    def watch(self, run: Run) -> None:
+        for name in run.sources:
+            run.send_to(self.add_source(name, partial(run.status, name)))
 
     def add_source(self, name: str, status: Callable[[], Status]) -> Sink:
         """`status` is called on the server's thread, and must not block."""

@@ -93,9 +93,8 @@ def _jpeg(result: Result, painter: Painter, box: Shape) -> bytes:
     image = np.empty((*shape, 3), np.uint8)
     result.picture.scale_into(image, 0, 0, shape)  # unlike `bgr`, it never converts the full-size frame
     cv2.cvtColor(image, cv2.COLOR_RGB2BGR, dst=image)
-    if result.counted:  # the page has the totals as text, and they would cover a small picture
-        result = replace(result, counted=replace(result.counted, counts={}))
-    painter.paint(image, result)
+    # The page has the totals as text, and they would cover a small picture.
+    painter.paint(image, replace(result, counted=replace(result.counted, counts={})))
     return cv2.imencode(".jpg", image, _JPEG)[1].tobytes()
 
 

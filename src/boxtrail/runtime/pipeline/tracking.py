@@ -1,0 +1,130 @@
+"""The caller's thread: one source's detections in; its tracks, counts and results out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+from boxtrail.boxes import Detections, Tracks
+from boxtrail.counting.borders import outside, pack
+from boxtrail.counting.counter import Counted, Counter
+from boxtrail.counting.crossings import LOST_AFTER
+from boxtrail.counting.regions import CountingRules
+from boxtrail.runtime.detection.frame_detector import FrameDetector
+from boxtrail.runtime.options import TrackingOptions
+from boxtrail.runtime.pipeline.detecting import FrameJob
+from boxtrail.runtime.pipeline.result import Notice, Result
+from boxtrail.runtime.pipeline.summary import SourceStatistics
+from boxtrail.runtime.sources import Frame, Source
+from boxtrail.trackers.carrying import Carrier
+from boxtrail.trackers.gaps import GapFiller
+from boxtrail.trackers.tracker import Tracker
+
+_Pending = tuple[FrameJob, Detections, float]  # a frame whose tracks are not final yet, with its latency
+
+
+class SourceTracker:
+    def __init__(
+        self,
+        name: str,
+        source: Source,
+        detector: FrameDetector,
+        options: TrackingOptions,
+        rules: CountingRules,
+        statistics: SourceStatistics,
+    ) -> None:
+        self._name, self._source, self._names = name, source, detector.names
+        self._min_score, self._rules, self._statistics = options.min_score, rules, statistics
+        settings, every = options.tracker_settings, max(options.detect_every, detector.detect_every)
+        rate = source.frame_rate / every
+        # Each detection stands for that many frames, or a weak object would wait as much longer for its id.
+        settings = replace(settings, evidence_needed=settings.evidence_needed / every)
+        if source.is_live and settings.counts_updates:  # drops and outages make a count of frames untrue
+            settings = replace(settings, counts_updates=False, lifetime=settings.lifetime / rate)
+        self._tracker = Tracker(settings, rate)
+        self._ids_expire_after = max(LOST_AFTER, settings.lifetime)
+        self._fillers: list[Any] = (
+            [Carrier(waits=not source.is_live)] if every > 1 or detector.skipped else []
+        )
+        self._fillers += [GapFiller()] if options.fill_gaps else []
+        self._ignored = pack(rules.ignored)
+        self.counter = Counter.of(rules, detector.names, class_wait=0 if source.is_live else None)
+        self.last_frame = Frame(0, 0.0, source.first)  # of the newest result
+
+    def track(self, job: FrameJob) -> Iterator[Result]:
+        """The results that this frame completes."""
+        frame, found, started = job.frame, job.found, perf_counter()
+        detections, tracks = found.detections if found else Detections.empty(), None
+        if found:
+            if self._rules.ignored:
+                detections = detections[outside(detections.xyxy, self._rules.anchor, self._ignored)]
+            tracks = self._tracker.update(detections, frame.time, motion=job.motion)
+        ended = perf_counter()
+        stages = {
+            "decoding": frame.read_seconds,
+            **(found.seconds if found else {}),
+            "tracking": ended - started,
+        }
+        self._statistics.add_times(stages)
+        return self._results([((job, detections, ended - frame.read_at), tracks)], flushes=frame.is_last)
+
+    def flush(self) -> Iterator[Result]:
+        """The results that were held back to fill their gaps."""
+        return self._results([], flushes=True)
+
+    def wait(self) -> Notice:
+        """Let time pass for the counts of a camera that is down, so that its zones empty."""
+        last = self.last_frame
+        silence = perf_counter() - last.read_at
+        now = replace(last, time=last.time + silence, clock=last.clock and last.clock + silence)
+        counted = self._count(Tracks.empty(), now, is_end=silence > self._ids_expire_after)
+        return Notice(self._name, now.time, now.clock, counted, is_down=True)
+
+    def end(self, is_whole: bool) -> Notice:
+        """Settle what is still open. `is_whole` is false if the run was cut short."""
+        last, is_damaged = self.last_frame, bool(self._source.damage)
+        counted = self._with_source(self.counter.finish(), last)
+        return Notice(self._name, last.time, last.clock, counted, has_ended=is_whole, is_damaged=is_damaged)
+
+    def _results(self, frames: list[tuple[_Pending, Any]], flushes: bool) -> Iterator[Result]:
+        for filler in self._fillers:
+            frames = [
+                done for item, tracks in frames for done in filler.push(item, item[0].frame.time, tracks)
+            ]
+            frames += filler.flush() if flushes else []
+        source = self._source
+        for (job, detections, latency), tracks in frames:
+            frame = self.last_frame = job.frame
+            tracks = tracks[tracks.scores >= self._min_score] if self._min_score else tracks
+            result = Result(
+                frame.number,
+                frame.time,
+                tracks,
+                detections,
+                self._names,
+                latency,
+                source.shape,
+                frame.picture,
+                self._count(tracks, frame, frame.is_last),
+                self._name,
+                frame.clock,
+                job.found is None,
+                frame.dropped,
+                source.frame_rate,
+                source.pixel_aspect,
+            )
+            self._statistics.add(result)
+            yield result
+
+    def _count(self, tracks: Tracks, frame: Frame, is_end: bool) -> Counted:
+        counted = self.counter.update(tracks, frame.time, frame.number)
+        return self._with_source(counted.followed_by(self.counter.finish()) if is_end else counted, frame)
+
+    def _with_source(self, counted: Counted, now: Frame) -> Counted:
+        if not counted.events:
+            return counted
+        events = [
+            replace(event, source=self._name, clock=now.clock and round(now.clock - now.time + event.time, 3))
+            for event in counted.events
+        ]
+        return replace(counted, events=events)
