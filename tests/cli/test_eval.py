@@ -20,6 +20,7 @@ FILES = ("--gt", "gt.txt", "--tracks", "tracks.txt")
 def run(tmp_path, monkeypatch, capsys):
     """A command in this process, which saves a second of imports; it gives what --json prints."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(InputError, "shows_flags", True)
     Path("gt.txt").write_text(TRUTH)
     Path("tracks.txt").write_text(TRACKS)
 
@@ -83,7 +84,7 @@ def test_frames_may_count_from_zero_only_in_both_files(run):
 def test_the_user_says_which_file_counts_from_zero(run, row, gt_first, tracks_first):
     Path("gt.txt").write_text("".join(row.format(n + gt_first, 30 * n) for n in range(4)))
     Path("tracks.txt").write_text("".join(f"{n + tracks_first},1,{30 * n},50,40,80,0.9\n" for n in range(4)))
-    with pytest.raises(InputError, match=f"first_frame {gt_first}"):
+    with pytest.raises(InputError, match=f"--gt-first-frame {gt_first}"):
         run(*FILES)
     result = run(*FILES, "--gt-first-frame", gt_first)
     assert (result["frames"], result["hota"]) == (4, 100)
@@ -95,7 +96,7 @@ def test_the_first_frame_is_applied_once_and_never_ignored(run):
     assert run("--gt", "gt.txt", "--tracks", "gt.txt", "--gt-first-frame", 0)["hota"] == 100
     with pytest.raises(InputError, match="line 1: this is frame 0, but the first frame was given as 1"):
         run(*FILES, "--gt-first-frame", 1)
-    with pytest.raises(InputError, match="first_frame cannot be used"):
+    with pytest.raises(InputError, match="--gt-first-frame cannot be used"):
         run("--data", "data.yaml", "--gt-first-frame", 0)
 
 
@@ -201,7 +202,7 @@ def clip(data):
 
 def test_an_engine_scores_as_the_files_that_it_writes(run, clip, coco_weights):
     model = ("--model", coco_weights, "--precision", "fp32")
-    with pytest.raises(InputError, match="classes person"):
+    with pytest.raises(InputError, match="--classes person"):
         run("--source", clip, *model)
     model += ("--classes", "person")
     rows = run("--source", clip, *model, "--frames", 25, "--tracker", "bytetrack", "--tracker", "botsort")[

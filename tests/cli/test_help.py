@@ -11,8 +11,7 @@ from boxtrail.cli.app import app
 @pytest.mark.parametrize("command", ["", *get_command(app).commands])
 def test_help_shows_no_python_types(command):
     text = CliRunner().invoke(app, [*command.split(), "--help"]).output
-    options = text.partition("─ Options")[2]
-    assert "--help" in options and "<bool>" not in options and "<list" not in options
+    assert "--help" in text and "<bool>" not in text and "<list" not in text
 
 
 def test_help_imports_nothing_heavy():

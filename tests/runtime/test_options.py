@@ -9,6 +9,7 @@ from dataclasses import FrozenInstanceError
 import numpy as np
 import pytest
 import toys
+from recording import Recorder
 from typer.main import get_command
 
 import boxtrail
@@ -16,6 +17,7 @@ from boxtrail.cli.app import app
 from boxtrail.runtime.detection.model_cache import ModelCache
 from boxtrail.runtime.options import DetectorOptions, OutputOptions, SourceOptions, TrackingOptions
 from boxtrail.runtime.pipeline.starting import start_run
+from boxtrail.runtime.sinks.file_sinks import FILE_SINKS
 from boxtrail.validation import description_of, fields_of, flag_of
 
 MISTAKES = [
@@ -144,3 +146,18 @@ def test_a_live_run_that_names_an_output_writes_no_other(
     )
     assert (tmp_path / "toy-tracks.csv").exists() == has_csv
     assert "1 frame in" in done.stderr and "1 track: red 1" in done.stderr and "inference" not in done.stderr
+
+
+def test_a_new_sink_needs_only_a_row_in_the_table(tmp_path, toy_video, toy_model, monkeypatch):
+    class FrameNumbers:
+        def __init__(self, destination):
+            self._file = destination.path.open("w")
+            self.close = self._file.close
+
+        def write(self, update):
+            if isinstance(update, boxtrail.Result):
+                print(update.frame, file=self._file)
+
+    monkeypatch.setitem(FILE_SINKS["out"], ".frames", FrameNumbers)
+    list(Recorder([tmp_path / "{source}.frames"], segment=1).record(boxtrail.track(toy_video, toy_model)))
+    assert (tmp_path / "toy-0002.frames").read_text().split() == [str(number) for number in range(26, 51)]

@@ -61,13 +61,16 @@ def say(line: str) -> None:
     """Print one line, with any control characters in it spelt out, and no URL's secrets."""
     line = without_secrets(line)
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-    stderr().print(text, soft_wrap=True)
+    if sys.stderr.isatty():  # where a progress bar may be in the way
+        stderr().print(text, soft_wrap=True)
+    else:
+        _StandardError().write(f"{text}\n")
 
 
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[], None]]:
     """A bar on a terminal, and nothing in a log. Call what it gives once for each step."""
-    if not stderr().is_terminal:
+    if not sys.stderr.isatty():
         yield lambda: None
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
