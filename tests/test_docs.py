@@ -20,8 +20,9 @@ import boxtrail
 from boxtrail.cli.app import app
 from boxtrail.runtime.models import loading as models
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOT = Path(__file__).resolve().parents[1]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CLI = typer.main.get_command(app)
 # An example that matches one of these is checked against the parser or the signatures, and is not run.
@@ -36,7 +37,12 @@ NEEDS = {
 }
 BRIEFLY = {"demo": ["--frames=6"], "bench": ["--repeats=1", "--seconds=0.02"]}
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+def page_name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=page_name)
 
 
 def tokens(page):
@@ -102,6 +108,13 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def links(page):
+    """The file and the anchor of each link or picture that stays inside the repository."""
+    for token in tokens(page):
+        if (link := token.attrGet("href") or token.attrGet("src")) and not (url := urlsplit(link)).scheme:
+            yield (page.parent / unquote(url.path)).resolve() if url.path else page, url.fragment
+
+
 @pytest.fixture(scope="module")
 def example_files(tmp_path_factory):
     write_example_files(folder := tmp_path_factory.mktemp("examples"))
@@ -118,7 +131,7 @@ def readers_folder(example_files, tmp_path, monkeypatch):
 def test_the_examples_work_in_their_order(page, readers_folder):
     for token in tokens(page):
         if token.type == "fence":
-            print(f"{page.name}, line {token.map[0] + 1}")
+            print(f"{page_name(page)}, line {token.map[0] + 1}")
             check_block(token.info, token.content)
 
 
@@ -152,20 +165,25 @@ def test_the_options_named_in_the_text_exist(page):
     assert set(re.findall(r"--[\w-]+", ours)) - known - {"--help"} == set()
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_name)
 def test_links_and_anchors_lead_somewhere(page):
-    broken = []
-    for token in tokens(page):
-        if (link := token.attrGet("href") or token.attrGet("src")) and not (url := urlsplit(link)).scheme:
-            target = page.parent / unquote(url.path) if url.path else page
-            if not target.exists() or (url.fragment and url.fragment not in anchors(target)):
-                broken.append(link)
+    broken = [
+        f"{target}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
     assert broken == []
 
 
-def test_the_readme_links_to_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+def test_the_readme_links_to_every_guide():
+    linked = {target for target, _ in links(README)}
+    assert set((ROOT / "docs").glob("*.md")) - linked == set()
+
+
+def test_every_reference_page_is_linked_from_outside_the_reference():
+    reference = set((ROOT / "docs" / "reference").glob("*.md"))
+    linked = {target for page in set(PAGES) - reference for target, _ in links(page)}
+    assert reference - linked == set()
 
 
 def test_every_dependency_has_its_licence_listed():
