@@ -64,7 +64,7 @@ def predict(detector, frames):
     letterbox = detector.letterbox(frames[0].shape[:2])
     pictures = list(map(ArrayPicture, frames))
     (whole,) = detector.engine.open(letterbox.input_shape, 1, 1)
-    raws = [infer(whole, picture, letterbox).copy() for picture in pictures]
+    raws = [infer(whole, picture, letterbox)[detector.model.outputs[0]].copy() for picture in pictures]
     sessions = detector.open_sessions(letterbox.input_shape, max(len(frames), detector.concurrency))
     with ThreadPoolExecutor(len(frames)) as pool:
         outputs = list(pool.map(lambda *pair: infer(*pair, letterbox), sessions, pictures))

@@ -1,8 +1,12 @@
 """Tiny ONNX models whose output is given."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+from boxtrail.runtime.engines.base import OutputFilter
 
 SIDE = 64
 ANCHORS = 84  # of strides 8, 16 and 32 at that side
@@ -57,3 +61,37 @@ def grey_model(path, gain=1.0):
     """
     onnx.save(onnx.parser.parse_model(text), path)
     return path
+
+
+def two_output_model(path):
+    """Every value of both outputs is the mean of a pixel's channels. The first is made from the second."""
+    text = f"""
+    <ir_version: 10, opset_import: ["" : 18], metadata_props: ["names": "['thing']", "task": "detect"]>
+    two (float[batch, 3, {SIDE}, {SIDE}] images)
+     => (float[batch, 5, {SIDE**2}] boxes, float[batch, 5, {SIDE}, {SIDE}] maps)
+    <float[5, 3, 1, 1] weights = {{{", ".join([str(1 / 3)] * 15)}}}, float[5] bias = {{0, 0, 0, 0, 0}},
+     int64[3] rows = {{0, 5, -1}}> {{
+        maps = Conv(images, weights, bias)
+        boxes = Reshape(maps, rows)
+    }}
+    """
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
+def assert_both_outputs(engine):
+    """For an engine on `two_output_model`: alone, and with several frames at once as when tracking."""
+
+    def check(session, grey):
+        session.pixels[:] = grey
+        outputs = session.infer()
+        assert tuple(outputs) == engine.model.outputs
+        for output, shape in zip(outputs.values(), [(5, SIDE**2), (5, SIDE, SIDE)], strict=True):
+            assert (output.shape, output.dtype) == (shape, np.float32)
+            np.testing.assert_allclose(output, grey / 255, atol=0.01)
+
+    assert engine.model.outputs[1] == "maps"
+    check(engine.open((SIDE, SIDE), 1, 1)[0], 255)
+    sessions = engine.open((SIDE, SIDE), 6, 1, OutputFilter(np.zeros(1, np.int64), 0.1))
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(check, sessions, range(40, 256, 40)))

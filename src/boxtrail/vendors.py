@@ -16,12 +16,11 @@ _NO_REPORTING = {
     "YOLO_AUTOINSTALL": "false",
     "YOLO_OFFLINE": "1",
 }
-_EXTRAS = {
+_BASE_PACKAGES = ("av", "huggingface_hub", "openvino")
+_EXTRAS = {  # any other package comes with the extra of its own name, as in ".[tensorrt]"
     "cuda.bindings": "cuda",
-    "onnxruntime": "onnxruntime",
     "onnxslim": "export",
     "ray": "cluster",
-    "tensorrt": "tensorrt",
     "torch": "export",
     "ultralytics": "export",
 }
@@ -65,7 +64,7 @@ def folder(package: str) -> Path:
 def require(package: str, purpose: str) -> None:
     """Say how to get a package that is missing, without paying for its import."""
     if not is_installed(package):
-        target = f'".[{_EXTRAS[package]}]"' if package in _EXTRAS else "."
+        target = "." if package in _BASE_PACKAGES else f'".[{_EXTRAS.get(package, package)}]"'
         raise InputError(
             f"{purpose} needs {package}, which is not installed. "
             f"In Boxtrail's folder, run: pip install {target}"

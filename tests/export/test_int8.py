@@ -17,7 +17,7 @@ from boxtrail.runtime.checks.exporting import (
 from boxtrail.runtime.detection.agreement import Prediction, compare
 from boxtrail.runtime.models.inspection import inspect_model
 from boxtrail.runtime.models.loading import resolve_model
-from boxtrail.runtime.models.model_file import Layout
+from boxtrail.runtime.models.model_file import OutputLayout
 
 SHAPE = (256, 256)
 
@@ -52,7 +52,7 @@ def test_it_is_symmetric_and_agrees_with_fp32(source, calibration, frames, coco_
     assert len(zeros) > 100 and not any(numpy_helper.to_array(zero).any() for zero in zeros)
     sides = (Detector(coco_weights, precision="fp32"), Detector(tmp_path / "int8.onnx", engine="onnxruntime"))
     answers = ([Prediction(side.raw(frame), side(frame)) for frame in frames] for side in sides)
-    assert compare(*answers, Layout.RAW, "int8").verdict == "agrees"
+    assert compare(*answers, OutputLayout.RAW, "int8").verdict == "agrees"
 
 
 def test_the_check_rejects_quantised_box_decoding(source, calibration, frames):

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorrt
-from planted import SIDE, grey_model, planted_model, raw_output
+from planted import SIDE, assert_both_outputs, grey_model, planted_model, raw_output, two_output_model
 from toys import BLUE, RED, scene
 
 from boxtrail import BoxtrailError, Detector, InputError, vendors
@@ -22,6 +22,7 @@ from boxtrail.runtime.checks.diagnosis import (
     _sums_its_pixels,
     _write_test_model,
 )
+from boxtrail.runtime.checks.exporting import _plan_file
 from boxtrail.runtime.engines import GPU_ENGINES
 from boxtrail.runtime.engines.batched_engine import runners_on
 from boxtrail.runtime.models import plans
@@ -82,7 +83,7 @@ def test_a_dropped_detector_gives_everything_back(toy_model):
 def test_tensorrts_objects_are_freed_on_their_gpu_and_in_order(toy_model):
     detector, freed = Detector(toy_model, engine="tensorrt"), []
     detector(SCENE)
-    runner = next(iter(detector._sessions.values()))._runner._runner
+    runner = next(iter(detector._sessions.values()))[0]._runner._runner
     runner._context._callback = None  # the double's contexts refer to themselves
     gc.collect()
     parts = {"context": runner._context, "engine": runner._plan.engine, "runtime": runner._plan.runtime}
@@ -123,7 +124,7 @@ def test_torch_replays_between_the_copies_on_a_stream_that_it_does_not_share(tmp
     (session,) = engine.open((32, 32), 1, 1)
     runner = session._runner._runner
     program, inputs = runner._read_by_graph
-    kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: runner._result.copy_(program(inputs)))
+    kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: runner._results[0].copy_(program(inputs)[0]))
     stream = ctypes.c_void_p(cuda.ExternalStream.call_args.args[0])
     launch = ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc
     cuda.CUDAGraph.return_value.replay.side_effect = lambda: launch(stream, kernel, None)
@@ -172,7 +173,17 @@ def test_weights_that_are_listed_as_inputs_run_in_fp16(tmp_path):
     engine = Detector(tmp_path / "old.onnx", engine="tensorrt", precision="fp16").engine
     (session,) = engine.open((32, 32), 1, 1)
     session.pixels[:] = 255
-    np.testing.assert_allclose(session.infer(), 3)
+    np.testing.assert_allclose(session.infer()["output"], 3)
+
+
+@pytest.mark.parametrize("kind", ["fp32", "fp16", "plan"])
+def test_tensorrt_gives_every_output_by_name(tmp_path, kind):
+    model = two_output_model(tmp_path / "m.onnx")
+    if kind == "plan":
+        content = _plan_file(model.read_bytes(), (SIDE, SIDE), "fp32", plans.find_gpu(0), "m")
+        (model := tmp_path / "m.engine").write_bytes(content)
+    engine = Detector(model, engine="tensorrt", precision="auto" if kind == "plan" else kind).engine
+    assert_both_outputs(engine)
 
 
 def test_a_failed_launch_is_an_error_and_not_the_last_result(toy_model):

@@ -9,7 +9,7 @@ from boxtrail.export.planes import LUMA
 
 PIXELS = "boxtrail_pixels"  # (batch, height, width, 3) uint8 RGB
 WANTED = "boxtrail_wanted"  # (1, classes, 1) float32: 1 for a class to look at, and otherwise 0
-WHOLE = "boxtrail_whole"  # the model's own output, as float32
+WHOLE = "boxtrail_whole"  # the model's first output, as float32; any others keep their names
 BEST = "boxtrail_best"  # (batch, 6, anchors) float32: cx, cy, w, h, the best wanted score, its class
 
 _AXES_AS_INPUT_FROM = 18  # the opset
@@ -40,7 +40,7 @@ def for_gpu(graph: bytes, shape: tuple[int, int], batches: range, classes: int |
         helper.make_node("Cast", [body.output[0].name], [WHOLE], to=TensorProto.FLOAT),
     ]
     inputs = [helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, [batch, *shape, 3])]
-    outputs = [helper.make_tensor_value_info(WHOLE, TensorProto.FLOAT, [batch, None, None])]
+    outputs = [helper.make_tensor_value_info(WHOLE, TensorProto.FLOAT, [batch, None, None]), *body.output[1:]]
     if classes:
         opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
         numbers = {"zero": 0, "one": 1, "four": 4, "end": 4 + classes}

@@ -27,11 +27,11 @@ def replace_nodes(
     onnx.checker.check_model(model, full_check=True)
 
 
-def needed_nodes(graph: onnx.GraphProto, output: str) -> list[onnx.NodeProto]:
-    """The nodes that lead to `output`, in an order that can run. Ultralytics' FP16 files are unsorted."""
+def needed_nodes(graph: onnx.GraphProto, outputs: Iterable[str]) -> list[onnx.NodeProto]:
+    """The nodes that lead to `outputs`, in an order that can run. Ultralytics' FP16 files are unsorted."""
     makers = {name: position for position, node in enumerate(graph.node) for name in node.output}
     sources: dict[int, list[int]] = {}
-    pending = [makers[output]]
+    pending = [makers[name] for name in outputs if name in makers]
     while pending:
         if (position := pending.pop()) not in sources:
             sources[position] = [makers[name] for name in graph.node[position].input if name in makers]

@@ -18,7 +18,7 @@ def to_fp16(fp32_model: bytes) -> bytes:
     floats = {name for name, tensor in constants.items() if tensor.data_type == TensorProto.FLOAT}
     floats |= {
         value.name
-        for value in (*graph.input, *graph.value_info)
+        for value in (*graph.input, *graph.value_info, *graph.output)
         if value.type.tensor_type.elem_type == TensorProto.FLOAT
     }
     learned = learned_tensors(graph)
@@ -55,7 +55,8 @@ def to_fp16(fp32_model: bytes) -> bytes:
         node.input[:] = inputs
         available.update(node.output)
         nodes.append(node)
-
+    for output in graph.output:
+        in_fp32(output.name)
     replace_nodes(model, nodes, constants.values())
     return model.SerializeToString()
 

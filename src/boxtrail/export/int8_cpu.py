@@ -21,8 +21,7 @@ _MIN_RANGE_TOP = 8.0
 def to_cpu_int8(float_model: Path, calibration: Iterable[np.ndarray], with_first_layer: bool) -> bytes:
     """Each tensor is quantised once, where it is made, which OpenVINO fuses with the convolution there."""
     model = onnx.load(float_model, format="protobuf")
-    del model.graph.output[1:]
-    ordered = onnx.GraphProto(node=needed_nodes(model.graph, model.graph.output[0].name))
+    ordered = onnx.GraphProto(node=needed_nodes(model.graph, (output.name for output in model.graph.output)))
     model.graph.ClearField("node")
     model.graph.MergeFrom(ordered)
     if any(opset.version < _CHANNEL_SCALES_FROM for opset in model.opset_import if not opset.domain):

@@ -7,7 +7,7 @@ from boxtrail.runtime.detection.agreement import Prediction, compare
 from boxtrail.runtime.detection.engine_check import checked_engine
 from boxtrail.runtime.engines import ENGINES
 from boxtrail.runtime.models.inspection import inspect_model
-from boxtrail.runtime.models.model_file import Layout
+from boxtrail.runtime.models.model_file import OutputLayout
 
 PIXELS = np.zeros((SIDE, SIDE, 3), np.uint8)
 
@@ -38,7 +38,7 @@ def answer(score=0.75, shift=0.0, label=1, raw_score=None):
     ],
 )
 def test_verdicts(expected, actual, precision, verdict):
-    assert compare([expected], [actual], Layout.RAW, precision).verdict == verdict
+    assert compare([expected], [actual], OutputLayout.RAW, precision).verdict == verdict
 
 
 def reference(engine):

@@ -157,7 +157,7 @@ def test_a_real_model_calibrated_at_night_works_by_day(coco_weights, data, tmp_p
 
     letterbox = detector.letterbox(day.shape[:2])
     (session,) = detector.open_sessions(letterbox.input_shape, 1)
-    assert infer(session, ArrayPicture(day), letterbox).shape[1] < 200  # the box head is still sparse
+    assert infer(session, ArrayPicture(day), letterbox)["output0"].shape[1] < 200  # the head is still sparse
     layers = session._trunk._request.get_compiled_model().get_runtime_model().get_ops()
     facts = [{name: value.astype(str) for name, value in layer.get_rt_info().items()} for layer in layers]
     kinds = [fact["runtimePrecision"] for fact in facts if fact["layerType"] in ("Convolution", "Concat")]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxtrail.runtime.detection.decoding import find_candidates
-from boxtrail.runtime.models.model_file import Layout
+from boxtrail.runtime.models.model_file import OutputLayout
 
 
 def plain_candidates(boxes, scores, classes, conf, every_class):
@@ -18,7 +18,7 @@ def plain_candidates(boxes, scores, classes, conf, every_class):
 
 @given(
     st.integers(0, 2**32),
-    st.sampled_from(Layout),
+    st.sampled_from(OutputLayout),
     st.sets(st.integers(0, 4), min_size=1).map(sorted),
     st.sampled_from([0.0, 0.25, 0.75, 1.0]),
     st.booleans(),
@@ -28,9 +28,9 @@ def test_every_layout_decodes_as_a_plain_loop_does(seed, layout, classes, conf, 
     count = random.integers(0, 30)
     boxes = random.permutation(200)[: count * 4].reshape(count, 4)
     scores = random.integers(0, 9, (count, 5)) / 8  # exact in float32, with ties
-    if layout is Layout.RAW:
+    if layout is OutputLayout.RAW:
         output = np.hstack([boxes, scores]).T
-    elif layout is Layout.OBJECTNESS:
+    elif layout is OutputLayout.OBJECTNESS:
         objectness = random.integers(0, 5, (count, 1)) / 4
         output, scores = np.hstack([boxes, objectness, scores]), scores * objectness
     else:

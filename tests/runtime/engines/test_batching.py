@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from planted import assert_both_outputs, two_output_model
 from toys import BLUE, RED, SIDE, scene
 
 import boxtrail
@@ -18,6 +19,7 @@ from boxtrail.runtime.engines import ENGINES
 from boxtrail.runtime.engines.batched_engine import BatchedEngine, spread_best
 from boxtrail.runtime.engines.batching import share_runners
 from boxtrail.runtime.engines.onnx_runtime_cuda import BoundRunner
+from boxtrail.runtime.models.loading import load_model
 
 PATIENCE = 60
 
@@ -35,12 +37,16 @@ class BatchRunner:
         output, self.pixels[:] = self.pixels.copy(), 0
         if 255 in held:
             raise BoxtrailError("the device failed")
-        return output
+        return [output]
+
+
+def unpack(rows):
+    return {"pixels": rows[0].copy()}
 
 
 def submit(session, value):
     session.pixels[:] = value
-    return session.infer().flat[0]
+    return session.infer()["pixels"].flat[0]
 
 
 def wait_until(condition):
@@ -53,7 +59,7 @@ def wait_until(condition):
 @pytest.fixture
 def device():
     batches, go = [], threading.Event()
-    return share_runners([BatchRunner(3, batches, go) for _ in range(2)], 6, np.copy), batches, go
+    return share_runners([BatchRunner(3, batches, go) for _ in range(2)], 6, unpack), batches, go
 
 
 def test_a_lone_frame_does_not_wait_for_others(device):
@@ -91,7 +97,7 @@ def test_every_caller_gets_its_own_answer(size, runner_count, more):
     go = threading.Event()
     go.set()
     sessions = share_runners(
-        [BatchRunner(size, [], go) for _ in range(runner_count)], runner_count + more, np.copy
+        [BatchRunner(size, [], go) for _ in range(runner_count)], runner_count + more, unpack
     )
     values = [list(range(20 * number + 1, 20 * number + 11)) for number in range(len(sessions))]
     with ThreadPoolExecutor(len(sessions)) as pool:
@@ -143,3 +149,8 @@ def test_batches_give_the_results_of_single_frames_in_order(toy_model, tmp_path,
     monkeypatch.setitem(ENGINES, "onnxruntime", BoundOnTheCpu)
     assert rows(tmp_path / "four.onnx") == expected
     assert expected[0][1][-1] == [SIDE / 4, SIDE * 3 / 4, SIDE / 2, SIDE]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_bound_batches_give_every_output_by_name(tmp_path, precision):
+    assert_both_outputs(BoundOnTheCpu(load_model(two_output_model(tmp_path / "m.onnx")), precision))

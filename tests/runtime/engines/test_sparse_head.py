@@ -52,7 +52,7 @@ def test_a_real_model_gives_the_same_detections_with_far_fewer_boxes(coco_weight
     letterbox = detector.letterbox(picture.shape)
     sparse = infer(detector.open_sessions(letterbox.input_shape, count)[-1], picture, letterbox)
     whole = infer(detector.engine.open(letterbox.input_shape, 1, 1)[0], picture, letterbox)
-    assert sparse.shape[1] < whole.shape[1] / 4
+    assert sparse["output0"].shape[1] < whole["output0"].shape[1] / 4
     found, expected = detector.decode(sparse, letterbox), detector.decode(whole, letterbox)
     assert len(expected) > 3
     np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=1e-2)

@@ -19,7 +19,7 @@ from boxtrail.export.isolation import require_export_extra, run_isolated
 from boxtrail.export.weights import import_exporters
 from boxtrail.host import cache_folder, processor_name, usable_cores
 from boxtrail.runtime.engines import ENGINES, GPU_ENGINES, PRECISIONS, Engine, Session
-from boxtrail.runtime.engines.base import Interest
+from boxtrail.runtime.engines.base import OutputFilter
 from boxtrail.runtime.models.inspection import inspect_model
 from boxtrail.runtime.models.model_file import ModelFile
 from boxtrail.runtime.sources import open_source
@@ -151,7 +151,7 @@ def _run_test_model(kind: type[Engine], on_gpu: bool) -> str:
         except InputError:  # not offered here
             continue
         # As when tracking: several frames at once, and only the best class of each anchor.
-        sessions = engine.open((_SIDE, _SIDE), _TEST_FRAMES, 1, Interest(np.zeros(1, np.int64), 0.1))
+        sessions = engine.open((_SIDE, _SIDE), _TEST_FRAMES, 1, OutputFilter(np.zeros(1, np.int64), 0.1))
         with ThreadPoolExecutor(_TEST_FRAMES) as pool:
             if not all(pool.map(_sums_its_pixels, sessions, range(_TEST_FRAMES))):
                 raise BoxtrailError(f"it gives wrong numbers in {precision}")
@@ -162,5 +162,5 @@ def _run_test_model(kind: type[Engine], on_gpu: bool) -> str:
 
 def _sums_its_pixels(session: Session, number: int) -> bool:
     session.pixels[:] = (255, 51 * number, 0)
-    output = session.infer()
+    output = session.infer()["output"]
     return output.shape == (5, _SIDE**2) and np.allclose(output, 1 + 0.2 * number, atol=0.02)

@@ -9,7 +9,7 @@ import numpy as np
 from boxtrail import defaults
 from boxtrail.boxes import Detections, iou_matrix
 from boxtrail.runtime.detection.decoding import as_raw
-from boxtrail.runtime.models.model_file import Layout
+from boxtrail.runtime.models.model_file import OutputLayout
 from boxtrail.words import plural
 
 CONFIDENT = 0.25  # only boxes above this score are compared; a tracker starts no track below it
@@ -60,13 +60,13 @@ class Agreement:
 
 
 def compare(
-    reference: Sequence[Prediction], other: Sequence[Prediction], layout: Layout, precision: str
+    reference: Sequence[Prediction], other: Sequence[Prediction], layout: OutputLayout, precision: str
 ) -> Agreement:
     tolerance = TOLERANCES[precision]
     differences, shifts, matches = [], [], []
     for expected, actual in zip(reference, other, strict=True):
         # A model that picks its own boxes lists near ties in any order, so its rows cannot be paired.
-        if layout is not Layout.FINAL:
+        if layout is not OutputLayout.FINAL:
             scores, boxes = _raw_differences(as_raw(expected.raw, layout), as_raw(actual.raw, layout))
             differences += scores
             shifts += boxes

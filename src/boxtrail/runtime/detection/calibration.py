@@ -22,7 +22,7 @@ from boxtrail.runtime.detection.engine_check import predict
 from boxtrail.runtime.engines.open_vino import OpenVinoEngine
 from boxtrail.runtime.frames.letterbox import PADDING, Shape
 from boxtrail.runtime.models import cache
-from boxtrail.runtime.models.model_file import Layout, ModelFile
+from boxtrail.runtime.models.model_file import ModelFile, OutputLayout
 from boxtrail.words import plural
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def calibrated_engine(
         raise BoxtrailError(
             f"{model.label} in int8 disagrees with fp32 for {name} ({problem}); pass --precision auto"
         )
-    if has_objects or model.layout is not Layout.FINAL:
+    if has_objects or model.layout is not OutputLayout.FINAL:
         _store(path, graph)
     else:
         logger.warning("%s is unverified for %s: its sampled frames have nothing to detect", engine, name)
@@ -108,18 +108,20 @@ def _patterns(shape: Shape) -> Iterator[np.ndarray]:
 
 
 def _disagreement(
-    expected: Sequence[Prediction], actual: Sequence[Prediction], count: int, layout: Layout
+    expected: Sequence[Prediction], actual: Sequence[Prediction], count: int, layout: OutputLayout
 ) -> str | None:
     """The first `count` are of real frames. If those show nothing, the test patterns are compared."""
     agreement = compare(expected[:count], actual[:count], layout, "int8")
-    if agreement.verdict == "unverified" and layout is not Layout.FINAL:  # FINAL rows cannot be paired
+    if agreement.verdict == "unverified" and layout is not OutputLayout.FINAL:  # FINAL rows cannot be paired
         shift = _log_score_shift(expected[count:], actual[count:], layout)
         if not shift <= _MAX_LOG_SCORE_SHIFT:
             return f"the logarithms of its scores on test patterns typically differ by {shift:.2g}"
     return str(agreement) if agreement.verdict == "disagrees" else None
 
 
-def _log_score_shift(expected: Sequence[Prediction], actual: Sequence[Prediction], layout: Layout) -> float:
+def _log_score_shift(
+    expected: Sequence[Prediction], actual: Sequence[Prediction], layout: OutputLayout
+) -> float:
     """The median, over the tenth of the anchors that score highest."""
     exact, rounded = (
         np.array([as_raw(prediction.raw, layout)[4:].max(axis=0) for prediction in side])

@@ -4,7 +4,7 @@ import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.jit import kernel
-from boxtrail.runtime.models.model_file import Layout, ModelFile
+from boxtrail.runtime.models.model_file import ModelFile, OutputLayout
 
 Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # xyxy float32, scores float32, labels int64
 
@@ -14,16 +14,16 @@ _LARGEST_FRACTION = 2.0  # a box may reach past the input's edge
 
 def find_candidates(
     output: np.ndarray,
-    layout: Layout,
+    layout: OutputLayout,
     classes: np.ndarray,
     labels: np.ndarray,
     conf: float,
     every_class: bool,
 ) -> Candidates:
     """Boxes that score above `conf` in one of `classes`, each of which is reported as its `labels` entry."""
-    if layout is Layout.FINAL:
+    if layout is OutputLayout.FINAL:
         return _final_candidates(output, classes, labels, conf, every_class)
-    if layout is Layout.OBJECTNESS:
+    if layout is OutputLayout.OBJECTNESS:
         output = as_raw(output[output[:, 4] > conf], layout)
     if every_class:
         chosen, anchors = np.nonzero(output[4 + classes] > conf)
@@ -33,16 +33,18 @@ def find_candidates(
 
 def require_sound_scores(output: np.ndarray, model: ModelFile) -> None:
     """Refuse scores outside 0 to 1: logits, percentages or keypoints would pass for confident boxes."""
-    scores = {Layout.RAW: output[4:], Layout.OBJECTNESS: output[:, 4:], Layout.FINAL: output[:, 4:5]}[
-        model.layout
-    ]
+    scores = {
+        OutputLayout.RAW: output[4:],
+        OutputLayout.OBJECTNESS: output[:, 4:],
+        OutputLayout.FINAL: output[:, 4:5],
+    }[model.layout]
     if not scores.size:
         return
     if np.isnan(scores).all():
         raise InputError(f"{model.label} gives scores that are not numbers; export it again, in FP32")
     low, high = np.nanmin(scores), np.nanmax(scores)
     # A list of finished boxes may be padded with -1.
-    if high > HIGHEST_SCORE or (low < _LOWEST_SCORE and model.layout is not Layout.FINAL):
+    if high > HIGHEST_SCORE or (low < _LOWEST_SCORE and model.layout is not OutputLayout.FINAL):
         raise InputError(
             f"{model.label} gives scores from {low:.3g} to {high:.3g}, not from 0 to 1; it may be a pose or "
             "oriented-box model, or lack its last sigmoid. Boxtrail needs a YOLO detection model"
@@ -63,9 +65,9 @@ def scale_fractions(xyxy: np.ndarray, height: int, width: int) -> None:
             xyxy[row, side] *= height if side % 2 else width
 
 
-def as_raw(output: np.ndarray, layout: Layout) -> np.ndarray:
+def as_raw(output: np.ndarray, layout: OutputLayout) -> np.ndarray:
     """An output with an entry per anchor, in the RAW layout."""
-    if layout is Layout.RAW:
+    if layout is OutputLayout.RAW:
         return output
     return np.ascontiguousarray(np.hstack([output[:, :4], output[:, 5:] * output[:, 4:5]]).T)
 

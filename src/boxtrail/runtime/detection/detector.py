@@ -26,21 +26,21 @@ from boxtrail.runtime.detection.decoding import (
 )
 from boxtrail.runtime.detection.engine_check import checked_engine
 from boxtrail.runtime.detection.nms import suppress
-from boxtrail.runtime.engines import Session, candidates, check_choice, choose_gpu
-from boxtrail.runtime.engines.base import Interest
+from boxtrail.runtime.engines import Outputs, Session, candidate_engines, check_choice, choose_gpu
+from boxtrail.runtime.engines.base import OutputFilter
 from boxtrail.runtime.frames.crop import Crop
 from boxtrail.runtime.frames.footage import Footage
 from boxtrail.runtime.frames.letterbox import PADDING, InputSize, Letterbox, Shape, fit, parse_imgsz
 from boxtrail.runtime.frames.pictures import ArrayPicture, Picture
 from boxtrail.runtime.models.loading import load_model
-from boxtrail.runtime.models.model_file import Layout, ModelFile
+from boxtrail.runtime.models.model_file import ModelFile, OutputLayout
 from boxtrail.runtime.options import DetectorOptions
 from boxtrail.validation import method_takes
 
 logger = logging.getLogger(__name__)
 
-_LEAST_PADDED_ROWS = 100  # a model that gives fewer was told to, or lists only what it found
-_MOST_CALIBRATED_ON = 64
+_MIN_PADDED_ROWS = 100  # a shorter list of final boxes is the user's own cap, or is not padded
+_MAX_CALIBRATION_FRAMES = 64
 _SHAPES_KEPT = 16  # each holds a compiled copy of the model
 
 
@@ -57,17 +57,24 @@ class Detector:
         self._size = _input_size(self.model, size)
         selection = select_classes(options.classes, self.model.names)
         self.names = selection.names
-        self._interest = Interest(np.array(sorted(selection.labels), np.int64), options.conf)
-        self._labels = np.array([selection.labels[number] for number in self._interest.classes], np.int64)
+        self._output_filter = OutputFilter(np.array(sorted(selection.labels), np.int64), options.conf)
+        self._labels = np.array(
+            [selection.labels[number] for number in self._output_filter.classes], np.int64
+        )
         self._nms, self._max_detections = nms, options.max_detections
         self._warnings: set[str] = set()  # each is given once
-        # A model that does its own suppression needs ours only for what it could not know.
-        is_settled = self.model.layout is Layout.FINAL and (nms, nms_iou) == (defaults.NMS, defaults.NMS_IOU)
-        self._nms_iou = 1.0 if is_settled and len(self.names) == len(self._labels) else float(nms_iou)
+        # A model that does its own suppression needs ours only for merged classes or other NMS settings.
+        has_own_nms = self.model.layout is OutputLayout.FINAL and (nms, nms_iou) == (
+            defaults.NMS,
+            defaults.NMS_IOU,
+        )
+        self._nms_iou = 1.0 if has_own_nms and len(self.names) == len(self._labels) else float(nms_iou)
         on_openvino = gpu is None and engine in ("auto", "openvino")
         self._quantises = on_openvino and precision == "int8" != self.model.precision
-        self._unchecked = [] if self._quantises else candidates(self.model, engine, precision, gpu)
-        self.engine = Int8Engine(self.model) if self._quantises else self._unchecked[0]
+        self._unchecked_engines = (
+            [] if self._quantises else candidate_engines(self.model, engine, precision, gpu)
+        )
+        self.engine = Int8Engine(self.model) if self._quantises else self._unchecked_engines[0]
         self._is_calibrated = self._are_scores_checked = False
         self._sessions: dict[tuple[Shape, int], list[Session]] = {}
         self._lock = threading.Lock()
@@ -84,7 +91,7 @@ class Detector:
     def with_every_class(self) -> "Detector":
         """A copy that reports a box under each class that it scores in, as mAP needs."""
         twin = copy.copy(self)
-        twin._interest, twin._sessions = replace(self._interest, every_class=True), {}
+        twin._output_filter, twin._sessions = replace(self._output_filter, every_class=True), {}
         return twin
 
     @property
@@ -93,12 +100,12 @@ class Detector:
         return self.engine.concurrency
 
     def raw(self, image: np.ndarray) -> np.ndarray:
-        """The model's whole output for an image, without its batch axis. Slow: it compiles the model."""
+        """The model's first output for an image, without its batch axis. Slow: it compiles the model."""
         picture = ArrayPicture(image)
         letterbox = self.letterbox(picture.shape)
         self._calibrate_once(image)
         (session,) = self.engine.open(letterbox.input_shape, 1, usable_cores())
-        return infer(session, picture, letterbox).copy()
+        return infer(session, picture, letterbox)[self.model.outputs[0]].copy()
 
     def input_shape(self, height: int, width: int) -> Shape:
         return self.letterbox((height, width)).input_shape
@@ -108,18 +115,18 @@ class Detector:
 
     def check_engine(self, picture: Picture, letterbox: Letterbox) -> None:
         """Call it before opening sessions: it may replace the engine. Only the first call does anything."""
-        if self._unchecked:
-            self.engine = checked_engine(self._unchecked, letterboxed(picture, letterbox))
-            self._unchecked = []
+        if self._unchecked_engines:
+            self.engine = checked_engine(self._unchecked_engines, letterboxed(picture, letterbox))
+            self._unchecked_engines = []
 
     def calibrate(self, images: Iterable[np.ndarray]) -> None:
-        """Fit `precision="int8"` to these BGR images, not to the first that comes. Others ignore it."""
+        """Calibrate INT8 on these BGR images instead of on the first frame. Other precisions ignore it."""
         if self._quantises:
             with self._lock:
                 self._calibrate_on(images)
 
     def for_footage(self, footage: Footage, letterbox: Letterbox) -> "Detector":
-        """Itself, checked. In INT8 each source gets a copy, so that none depends on another's footage."""
+        """The detector for one source: this one, or in INT8 a copy calibrated on that source alone."""
         self.check_engine(footage.first, letterbox)
         if not self._quantises:
             return self
@@ -131,20 +138,21 @@ class Detector:
 
     def open_sessions(self, shape: Shape, count: int) -> list[Session]:
         """Sessions that share the cores, or the GPU's batches, between them."""
-        return self.engine.open(shape, count, max(1, usable_cores() // count), self._interest)
+        return self.engine.open(shape, count, max(1, usable_cores() // count), self._output_filter)
 
     def shared_sessions(self, shape: Shape, count: int) -> tuple[list[Session], bool]:
-        """The same ones for each caller, and whether they were opened just now."""
+        """Sessions that every caller with this shape and count shares, and whether they are new."""
         known = self._sessions.pop((shape, count), None)
         sessions = self._sessions[shape, count] = known or self.open_sessions(shape, count)
         if len(self._sessions) > _SHAPES_KEPT:
             del self._sessions[next(iter(self._sessions))]
         return sessions, not known
 
-    def decode(self, output: np.ndarray, letterbox: Letterbox) -> Detections:
-        classes, conf = self._interest.classes, self._interest.conf
+    def decode(self, outputs: Outputs, letterbox: Letterbox) -> Detections:
+        output = outputs[self.model.outputs[0]]
+        classes, conf = self._output_filter.classes, self._output_filter.conf
         xyxy, scores, labels = find_candidates(
-            output, self.model.layout, classes, self._labels, conf, self._interest.every_class
+            output, self.model.layout, classes, self._labels, conf, self._output_filter.every_class
         )
         scale_fractions(xyxy, *letterbox.input_shape)
         across_classes, soft = self._nms == "class-agnostic", self._nms == "soft"
@@ -161,16 +169,16 @@ class Detector:
         return Detections(boxes, scores[kept], labels[kept])
 
     def _warn_if_full(self, output: np.ndarray, kept: int) -> None:
-        """Boxes that are lost to a cap which the user did not choose."""
+        """Warn when boxes are lost to a cap that the user did not choose."""
         if kept == MAX_BOXES_IN_FRAME:
             self._warn_once(
                 f"a frame has reached {kept:,} boxes, the limit, so any weaker ones are lost; "
                 "raise --conf, or use --classes or --crop"
             )
         elif (
-            self.model.layout is Layout.FINAL
-            and _LEAST_PADDED_ROWS <= len(output) < self._max_detections
-            and output[:, 4].min() > self._interest.conf
+            self.model.layout is OutputLayout.FINAL
+            and _MIN_PADDED_ROWS <= len(output) < self._max_detections
+            and output[:, 4].min() > self._output_filter.conf
         ):
             self._warn_once(
                 f"{self.model.label} chooses its own boxes, and a frame has filled its list, so any weaker "
@@ -188,7 +196,7 @@ class Detector:
 
     def _calibrate_on(self, images: Iterable[np.ndarray]) -> None:
         frames: list[np.ndarray] = []
-        for picture in map(ArrayPicture, islice(images, _MOST_CALIBRATED_ON)):
+        for picture in map(ArrayPicture, islice(images, _MAX_CALIBRATION_FRAMES)):
             shape = frames[0].shape[:2] if frames else self.input_shape(*picture.shape)
             frames.append(letterboxed(picture, fit(picture.shape, 1.0, shape, 1)))
         if not frames:
@@ -199,7 +207,7 @@ class Detector:
         self.engine, self._sessions, self._is_calibrated = engine, {}, True
 
 
-def infer(session: Session, picture: Picture, letterbox: Letterbox) -> np.ndarray:
+def infer(session: Session, picture: Picture, letterbox: Letterbox) -> Outputs:
     place(picture, letterbox, session.pixels)
     return session.infer()
 
@@ -235,7 +243,7 @@ def _to_frame(
     scale: tuple[float, float],
     size: tuple[int, int],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Those rows in frame pixels, less any that lie wholly in the padding or are not numbers."""
+    """The boxes of `rows` in frame pixels, without any that lie wholly in the padding or are not numbers."""
     boxes = np.empty((len(rows), 4), np.float32)
     count = 0
     for row in rows:

@@ -92,7 +92,7 @@ def predict(engine: Engine, frames: Sequence[np.ndarray]) -> list[Prediction]:
     predictions = []
     for pixels in frames:
         session.pixels[:] = pixels
-        raw = session.infer().copy()
+        raw = session.infer()[engine.model.outputs[0]].copy()
         xyxy, scores, labels = find_candidates(raw, engine.model.layout, classes, classes, conf, True)
         kept = suppress(xyxy, scores, labels, defaults.NMS_IOU, False, False, conf, defaults.MAX_DETECTIONS)
         predictions.append(Prediction(raw, Detections(xyxy, scores, labels)[kept]))

@@ -77,9 +77,9 @@ class ModelDetector(FrameDetector):
         letterbox = self._letterbox_of(picture)
         place(picture, letterbox, session.pixels)
         placed = perf_counter()
-        output = session.infer()
+        outputs = session.infer()
         inferred = perf_counter()
-        detections = self._detector.decode(output, letterbox)
+        detections = self._detector.decode(outputs, letterbox)
         grey = grey_frame(session.pixels, letterbox, detections) if self._with_grey else None
         seconds = {
             "letterbox": placed - started,

@@ -9,11 +9,11 @@ from typing import Any
 
 from boxtrail.cuda import Gpu, find_gpu
 from boxtrail.errors import InputError
-from boxtrail.runtime.engines.base import Engine, Session
+from boxtrail.runtime.engines.base import Engine, Outputs, Session
 from boxtrail.runtime.models.model_file import ModelFile
 from boxtrail.runtime.models.plans import is_plan
 
-__all__ = ["Engine", "Session"]
+__all__ = ["Engine", "Outputs", "Session"]
 
 
 class _LazyClasses(UserDict[str, Any]):
@@ -75,7 +75,7 @@ def open_engine(model: ModelFile, engine: str, precision: str, gpu: Gpu | None =
     return (GPU_ENGINES if gpu else ENGINES)[engine](model, precision, gpu)
 
 
-def candidates(model: ModelFile, engine: str, precision: str, gpu: Gpu | None) -> list[Engine]:
+def candidate_engines(model: ModelFile, engine: str, precision: str, gpu: Gpu | None) -> list[Engine]:
     """The installed engines that fit these options, in the order in which to try them."""
     names = [engine]
     if engine == "auto":

@@ -15,6 +15,8 @@ from boxtrail.host import usable_cores
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.models.model_file import ModelFile
 
+Outputs = dict[str, np.ndarray]  # by the names in `ModelFile.outputs`: float32, without the batch axis
+
 _MAX_WORKERS = 8  # on more cores, giving each worker more threads is as fast and takes less memory
 
 
@@ -24,8 +26,8 @@ def cpu_concurrency() -> int:
 
 
 @dataclass(frozen=True)
-class Interest:
-    """The part of the output that will be read. An engine may leave the rest uncomputed."""
+class OutputFilter:
+    """The part of the first output that will be read. An engine may leave the rest uncomputed."""
 
     classes: np.ndarray  # int64, ascending
     conf: float
@@ -37,8 +39,8 @@ class Session(Protocol):
 
     pixels: np.ndarray  # (height, width, 3) uint8 RGB, for the caller to fill
 
-    def infer(self) -> np.ndarray:
-        """The float32 output without its batch axis, valid until the next call."""
+    def infer(self) -> Outputs:
+        """Every output of the model. The arrays are valid until the next call."""
 
 
 class Engine(ABC):
@@ -71,7 +73,9 @@ class Engine(ABC):
         """The precisions that this model can run in on this machine, fastest first."""
 
     @abstractmethod
-    def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+    def open(
+        self, shape: Shape, count: int, threads: int, output_filter: OutputFilter | None = None
+    ) -> list[Session]:
         """`count` sessions that can run at once, on `threads` threads each."""
 
     @contextmanager

@@ -16,14 +16,15 @@ from boxtrail.errors import BoxtrailError
 from boxtrail.export import gpu_graph
 from boxtrail.export.half import to_fp16
 from boxtrail.jit import kernel
-from boxtrail.runtime.engines.base import Engine, Interest, Session
+from boxtrail.runtime.engines.base import Engine, OutputFilter, Outputs, Session
 from boxtrail.runtime.engines.batching import BatchRunner, share_runners
 from boxtrail.runtime.frames.letterbox import Shape
-from boxtrail.runtime.models.model_file import Layout, ModelFile
+from boxtrail.runtime.models.model_file import ModelFile, OutputLayout
 
 _MAX_RUNNERS = 4  # for a model of one frame at a time; larger batches get two
 # Setting up may wait for the whole GPU, which spoils a CUDA graph that another thread is capturing.
 _SETTING_UP = threading.Lock()
+_copy: Callable[[np.ndarray], np.ndarray] = partial(np.array, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class BatchSpec:
 
     shape: Shape
     batch: int
-    output: str  # the one to copy back from the device
+    outputs: tuple[str, ...]  # those to copy back from the device
     constants: dict[str, np.ndarray]  # the inputs other than the pixels
 
     def blank_inputs(self) -> dict[str, np.ndarray]:
@@ -40,7 +41,7 @@ class BatchSpec:
 
 
 def graph_for_gpu(graph: bytes, model: ModelFile, shape: Shape) -> bytes:
-    classes = len(model.names) if model.layout is Layout.RAW else None
+    classes = len(model.names) if model.layout is OutputLayout.RAW else None
     return gpu_graph.for_gpu(graph, shape, model.batches, classes)
 
 
@@ -55,7 +56,7 @@ class _GpuRunner:
         self._gpu, self._runner, self.pixels = gpu, runner, runner.pixels
         gpu.release_with(self)
 
-    def run(self) -> np.ndarray:
+    def run(self) -> Sequence[np.ndarray]:
         try:
             with self._gpu.current():
                 return self._runner.run()
@@ -73,20 +74,25 @@ class BatchedEngine(Engine):
     def _precisions(self) -> list[str]:
         return ["fp16", "fp32"] if self.model.precision == "fp32" else [self.model.precision]
 
-    def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+    def open(
+        self, shape: Shape, count: int, threads: int, output_filter: OutputFilter | None = None
+    ) -> list[Session]:
         batches, class_count = self.model.batches, len(self.model.names)
         batch = min(max(math.ceil(count / 2), batches[0]), batches[-1])
-        constants, output, unpack = {}, gpu_graph.WHOLE, partial(np.array, dtype=np.float32)
+        constants, first, read_first = {}, gpu_graph.WHOLE, _copy
         if self._picks_best:
             constants[gpu_graph.WANTED] = wanted = np.zeros((1, class_count, 1), np.float32)
-            if interest and not interest.every_class:
-                wanted[0, interest.classes] = 1
-                output = gpu_graph.BEST
-                unpack = partial(spread_best, conf=np.float32(interest.conf), class_count=class_count)
+            if output_filter and not output_filter.every_class:
+                wanted[0, output_filter.classes] = 1
+                first = gpu_graph.BEST
+                read_first = partial(
+                    spread_best, conf=np.float32(output_filter.conf), class_count=class_count
+                )
         runner_count = min(count, _MAX_RUNNERS if batch == 1 else 2)
+        spec = BatchSpec(shape, batch, (first, *self.model.outputs[1:]), constants)
         with self._loading():
-            runners = self._runners(BatchSpec(shape, batch, output, constants), runner_count)
-        return share_runners(runners, count, unpack)
+            runners = self._runners(spec, runner_count)
+        return share_runners(runners, count, partial(_unpack, self.model.outputs, read_first))
 
     @abstractmethod
     def _runners(self, spec: BatchSpec, count: int) -> list[BatchRunner]:
@@ -95,7 +101,7 @@ class BatchedEngine(Engine):
     @property
     def _picks_best(self) -> bool:
         """Whether the graph can reduce each anchor's scores to its best class before they are copied."""
-        return self.model.layout is Layout.RAW
+        return self.model.layout is OutputLayout.RAW
 
     def _graph(self, shape: Shape) -> bytes:
         return graph_for_gpu(self._converted, self.model, shape)
@@ -104,6 +110,10 @@ class BatchedEngine(Engine):
     def _converted(self) -> bytes:
         graph = onnx.load(self.model.path, format="protobuf").SerializeToString()
         return graph if self.precision == self.model.precision else to_fp16(graph)
+
+
+def _unpack(names: Sequence[str], read_first: Callable, rows: Sequence[np.ndarray]) -> Outputs:
+    return dict(zip(names, [read_first(rows[0]), *map(_copy, rows[1:])], strict=True))
 
 
 @kernel

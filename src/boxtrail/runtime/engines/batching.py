@@ -9,9 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from boxtrail.runtime.engines.base import Session
+from boxtrail.runtime.engines.base import Outputs, Session
 
-Unpack = Callable[[np.ndarray], np.ndarray]  # from one frame's part of a runner's output to a new array
+Unpack = Callable[[Sequence[np.ndarray]], Outputs]  # copies one frame's rows out of a runner's buffers
 
 
 class BatchRunner(Protocol):
@@ -22,8 +22,8 @@ class BatchRunner(Protocol):
 
     pixels: np.ndarray  # (batch, height, width, 3) uint8 RGB
 
-    def run(self) -> np.ndarray:
-        """An output for each row, valid until the next call."""
+    def run(self) -> Sequence[np.ndarray]:
+        """The outputs, each with a row for every frame. They are valid until the next call."""
 
 
 def share_runners(runners: Sequence[BatchRunner], count: int, unpack: Unpack) -> list[Session]:
@@ -39,14 +39,14 @@ class _LoneSession:
         self._runner, self._unpack = runner, unpack
         self.pixels: np.ndarray = runner.pixels[0]
 
-    def infer(self) -> np.ndarray:
-        return self._unpack(self._runner.run()[0])
+    def infer(self) -> Outputs:
+        return self._unpack([output[0] for output in self._runner.run()])
 
 
 @dataclass(frozen=True)
 class _Request:
     pixels: np.ndarray
-    inbox: SimpleQueue["_Batch | np.ndarray | BaseException"]
+    inbox: SimpleQueue["_Batch | Outputs | BaseException"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _Batcher:
         self._waiting: deque[_Request] = deque()
         self._lock = threading.Lock()
 
-    def infer(self, pixels: np.ndarray) -> np.ndarray:
+    def infer(self, pixels: np.ndarray) -> Outputs:
         request = _Request(pixels, SimpleQueue())
         with self._lock:
             self._waiting.append(request)
@@ -84,11 +84,12 @@ class _Batcher:
             requests[0].inbox.put(_Batch(self._free.pop(), requests))
 
     def _run(self, batch: _Batch) -> None:
-        replies: Sequence[np.ndarray | BaseException]
+        replies: Sequence[Outputs | BaseException]
         try:
             for row, request in enumerate(batch.requests):
                 batch.runner.pixels[row] = request.pixels
-            replies = [self._unpack(output) for output in batch.runner.run()[: len(batch.requests)]]
+            outputs, rows = batch.runner.run(), range(len(batch.requests))
+            replies = [self._unpack([output[row] for output in outputs]) for row in rows]
         except BaseException as error:
             replies = [error] * len(batch.requests)
         with self._lock:
@@ -103,5 +104,5 @@ class _SharedSession:
     batcher: _Batcher
     pixels: np.ndarray
 
-    def infer(self) -> np.ndarray:
+    def infer(self) -> Outputs:
         return self.batcher.infer(self.pixels)

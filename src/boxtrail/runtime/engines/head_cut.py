@@ -21,7 +21,10 @@ class HeadLevel:
 
 
 def cut_head(ov: Any, graph: Any, classes: np.ndarray) -> tuple[Any, list[HeadLevel]]:
-    """A graph that gives each level's features and the logits of `classes`. An unknown head is not cut."""
+    """A graph whose first output is replaced by two for each level: features, and the logits of `classes`.
+
+    A graph with another kind of head comes back unchanged, with no levels.
+    """
     try:
         boxes, scores = _inputs(_inputs(graph.get_results()[0].output(0), "Result")[0], "Concat", 2)
         box_maps = _level_maps(_distributions(boxes))
@@ -36,7 +39,8 @@ def cut_head(ov: Any, graph: Any, classes: np.ndarray) -> tuple[Any, list[HeadLe
         return graph, []
     # The CPU plugin already holds its tensors with channels last, so these transposes cost nothing.
     outputs = [ov.opset13.transpose(output, _CHANNELS_LAST).output(0) for output in outputs]
-    return ov.Model(outputs, graph.get_parameters()), levels
+    others = [result.input_value(0) for result in graph.get_results()[1:]]
+    return ov.Model(outputs + others, graph.get_parameters()), levels
 
 
 def _distributions(boxes: Any) -> Any:

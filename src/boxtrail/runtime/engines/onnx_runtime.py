@@ -6,7 +6,7 @@ import numpy as np
 
 from boxtrail import vendors
 from boxtrail.export.planes import fill_planes
-from boxtrail.runtime.engines.base import Engine, Interest, Session
+from boxtrail.runtime.engines.base import Engine, OutputFilter, Outputs, Session
 from boxtrail.runtime.frames.letterbox import Shape
 
 _FATAL_ONLY = 4  # other errors reach us as exceptions
@@ -28,7 +28,9 @@ class OnnxRuntimeEngine(Engine):
         vendors.require("onnxruntime", "The onnxruntime engine")
         return [self.model.precision]
 
-    def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+    def open(
+        self, shape: Shape, count: int, threads: int, output_filter: OutputFilter | None = None
+    ) -> list[Session]:
         ort = vendors.load("onnxruntime", "The onnxruntime engine")
         options = session_options(ort, threads)
 
@@ -50,9 +52,10 @@ class _OnnxRuntimeSession:
         source = ort_session.get_inputs()[0]
         self._planes = np.zeros(input_shape, np.float16 if "float16" in source.type else np.float32)
         self._inputs = {source.name: self._planes}
-        self._outputs = [ort_session.get_outputs()[0].name]
+        self._outputs = [output.name for output in ort_session.get_outputs()]
         self.pixels = np.zeros((*input_shape[2:], 3), np.uint8)
 
-    def infer(self) -> np.ndarray:
+    def infer(self) -> Outputs:
         fill_planes(self.pixels, self._planes[0])
-        return self._ort_session.run(self._outputs, self._inputs)[0][0].astype(np.float32, copy=False)
+        results = zip(self._outputs, self._ort_session.run(self._outputs, self._inputs), strict=True)
+        return {name: batch[0].astype(np.float32, copy=False) for name, batch in results}

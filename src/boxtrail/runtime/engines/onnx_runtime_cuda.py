@@ -70,12 +70,11 @@ class BoundRunner:
         }
         for name, value in self._inputs.items():
             self._binding.bind_ortvalue_input(name, value)
-        (self._output,) = ort_session.run([spec.output], inputs)  # this gives its shape, and warms up
-        self._binding.bind_output(
-            spec.output, "cpu", 0, np.float32, self._output.shape, self._output.ctypes.data
-        )
+        self._outputs = ort_session.run(list(spec.outputs), inputs)  # this gives their shapes, and warms up
+        for name, array in zip(spec.outputs, self._outputs, strict=True):
+            self._binding.bind_output(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
 
-    def run(self) -> np.ndarray:
+    def run(self) -> list[np.ndarray]:
         self._inputs[gpu_graph.PIXELS].update_inplace(self.pixels)
         self._ort_session.run_with_iobinding(self._binding)
-        return self._output
+        return self._outputs

@@ -8,10 +8,11 @@ import numpy as np
 
 from boxtrail import vendors
 from boxtrail.errors import BoxtrailError
-from boxtrail.runtime.engines.base import Engine, Interest, Session
+from boxtrail.runtime.engines.base import Engine, OutputFilter, Outputs, Session
 from boxtrail.runtime.engines.head_cut import HeadLevel, cut_head
 from boxtrail.runtime.engines.sparse_head import decode_level, logit_floor
 from boxtrail.runtime.frames.letterbox import Shape
+from boxtrail.runtime.models.model_file import ModelFile
 
 _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 # A session with its own copy of the model runs on the caller's thread, which saves two hand-overs a frame.
@@ -45,7 +46,9 @@ class OpenVinoEngine(Engine):
         native = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         return [precision for precision in ("bf16", "fp32", "fp16") if precision.upper() in native]
 
-    def open(self, shape: Shape, count: int, threads: int, interest: Interest | None = None) -> list[Session]:
+    def open(
+        self, shape: Shape, count: int, threads: int, output_filter: OutputFilter | None = None
+    ) -> list[Session]:
         if _first_process_id() != os.getpid():
             raise BoxtrailError(
                 "OpenVINO hangs in a process that was forked after a model had run; "
@@ -63,16 +66,14 @@ class OpenVinoEngine(Engine):
             graph = _core().read_model(self.graph or self.model.path)
             graph.reshape(list(self.model.input_shape(shape)))
             levels: list[HeadLevel] = []
-            if interest and interest.conf >= _DENSE_BELOW:
-                graph, levels = cut_head(_vendor(), graph, interest.classes)
+            if output_filter and output_filter.conf >= _DENSE_BELOW:
+                graph, levels = cut_head(_vendor(), graph, output_filter.classes)
             graph = _with_pixel_input(graph, self.model.channels)
             copies = [_core().compile_model(graph, "CPU", settings) for _ in range(count // streams)]
-            sessions = [
-                _OpenVinoSession(compiled, streams > 1) for compiled in copies for _ in range(streams)
-            ]
-        if interest and levels:
-            return [_SparseSession(session, levels, interest, len(self.model.names)) for session in sessions]
-        return list(sessions)
+            requests = [_InferRequest(compiled, streams > 1) for compiled in copies for _ in range(streams)]
+        if output_filter and levels:
+            return [_SparseSession(request, self.model, levels, output_filter) for request in requests]
+        return [_WholeSession(request, self.model.outputs) for request in requests]
 
 
 def _with_pixel_input(graph: Any, channels: int) -> Any:
@@ -89,16 +90,12 @@ def _with_pixel_input(graph: Any, channels: int) -> Any:
     return steps.build()
 
 
-class _OpenVinoSession:
+class _InferRequest:
     def __init__(self, compiled: Any, is_shared: bool) -> None:
         self._request, self._is_shared = compiled.create_infer_request(), is_shared
         batch = self._request.get_input_tensor().data
         batch[:] = 0
         self.pixels: np.ndarray = batch[0]
-
-    def infer(self) -> np.ndarray:
-        self.run()
-        return self.outputs()[0]
 
     def run(self) -> None:
         if self._is_shared:  # plain calls from several threads could all land on one stream
@@ -111,18 +108,39 @@ class _OpenVinoSession:
         return [tensor.data[0] for tensor in self._request.output_tensors]
 
 
-class _SparseSession:
-    def __init__(
-        self, trunk: _OpenVinoSession, levels: list[HeadLevel], interest: Interest, class_count: int
-    ) -> None:
-        self._trunk, self.pixels = trunk, trunk.pixels
-        maps = trunk.outputs()  # their shapes are static, so every run refills these buffers
-        floor = logit_floor(interest.conf)
-        self._arguments = [
-            (features, logits, floor, level.stride, interest.classes, class_count, level.branch)
-            for level, features, logits in zip(levels, maps[::2], maps[1::2], strict=True)
-        ]
+class _WholeSession:
+    def __init__(self, request: _InferRequest, names: tuple[str, ...]) -> None:
+        self._request, self._names, self.pixels = request, names, request.pixels
 
-    def infer(self) -> np.ndarray:
+    def infer(self) -> Outputs:
+        self._request.run()
+        return dict(zip(self._names, self._request.outputs(), strict=True))
+
+
+class _SparseSession:
+    """Runs a graph from `cut_head`, then computes boxes only for the anchors that scored."""
+
+    def __init__(
+        self, trunk: _InferRequest, model: ModelFile, levels: list[HeadLevel], output_filter: OutputFilter
+    ) -> None:
+        self._trunk, self.pixels, self._first = trunk, trunk.pixels, model.outputs[0]
+        buffers = iter(trunk.outputs())  # their shapes are static, so every run refills them
+        floor, class_count = logit_floor(output_filter.conf), len(model.names)
+        self._arguments = [
+            (
+                next(buffers),
+                next(buffers),
+                floor,
+                level.stride,
+                output_filter.classes,
+                class_count,
+                level.branch,
+            )
+            for level in levels
+        ]
+        self._others = dict(zip(model.outputs[1:], buffers, strict=True))
+
+    def infer(self) -> Outputs:
         self._trunk.run()
-        return np.concatenate([decode_level(*arguments) for arguments in self._arguments], axis=1)
+        boxes = np.concatenate([decode_level(*arguments) for arguments in self._arguments], axis=1)
+        return {self._first: boxes, **self._others}

@@ -52,13 +52,13 @@ class TorchEngine(BatchedEngine):
             return {name: torch.tensor(array, device=self.device) for name, array in arrays.items()}
 
         if not gpu:
-            program = TorchProgram(torch, graph, inputs(), spec.output)
+            program = TorchProgram(torch, graph, inputs(), spec.outputs)
             return [_CpuRunner(program, inputs()) for _ in range(count)]
 
         def capture() -> list[BatchRunner]:
             # The same kernels on every run, and FP32 that is not cut to the 10 bits of TF32.
             with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-                program = TorchProgram(torch, graph, inputs(), spec.output)
+                program = TorchProgram(torch, graph, inputs(), spec.outputs)
                 return [_CudaRunner(torch.cuda, gpu, program, inputs()) for _ in range(count)]
 
         return runners_on(gpu, capture)
@@ -69,8 +69,8 @@ class _CpuRunner:
         self._infer = partial(program, inputs)
         self.pixels: np.ndarray = inputs[gpu_graph.PIXELS].numpy()
 
-    def run(self) -> np.ndarray:
-        return self._infer().contiguous().numpy()
+    def run(self) -> list[np.ndarray]:
+        return [result.numpy() for result in self._infer()]
 
 
 class _CudaRunner:
@@ -87,17 +87,18 @@ class _CudaRunner:
                     program(inputs)
                 # Relaxed, since the garbage collector may free an earlier runner in the middle of it.
                 with cuda.graph(self._graph, stream=capturing, capture_error_mode="relaxed"):
-                    self._result = program(inputs).contiguous()
+                    self._results = program(inputs)
         # Not one of torch's 32 pooled streams: a later capture on the same one would record this work.
         self._stream = CudaStream(gpu)
         self._torch_stream = cuda.ExternalStream(self._stream.handle, gpu.index)
         self.pixels = self._stream.pinned_array(tuple(self._frames.shape), np.uint8)
-        self._output = self._stream.pinned_array(tuple(self._result.shape), np.float32)
+        self._outputs = [self._stream.pinned_array(tuple(each.shape), np.float32) for each in self._results]
 
-    def run(self) -> np.ndarray:
+    def run(self) -> list[np.ndarray]:
         self._stream.upload(self.pixels, self._frames.data_ptr())
         with self._cuda.stream(self._torch_stream):
             self._graph.replay()
-        self._stream.download(self._result.data_ptr(), self._output)
+        for result, output in zip(self._results, self._outputs, strict=True):
+            self._stream.download(result.data_ptr(), output)
         self._stream.wait()
-        return self._output
+        return self._outputs

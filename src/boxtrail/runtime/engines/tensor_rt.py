@@ -60,39 +60,36 @@ class _TensorRtRunner:
 
     def __init__(self, gpu: Gpu, plan: TensorRtPlan, spec: BatchSpec, channels: int) -> None:
         source = plan.inputs[0]
-        # A plan that another program built takes float planes, and has one output.
+        # A plan that another program built takes float planes.
         self._takes_pixels = source == gpu_graph.PIXELS
-        target = spec.output if self._takes_pixels else plan.outputs[0]
+        targets = spec.outputs if self._takes_pixels else plan.outputs
         frames, planes = (spec.batch, *spec.shape, 3), (spec.batch, channels, *spec.shape)
-        self._context = new_context(plan, frames if self._takes_pixels else planes)
-        self._plan, self._stream = plan, CudaStream(gpu)
-        stream = self._stream
+        self._context = context = new_context(plan, frames if self._takes_pixels else planes)
+        self._plan = plan
+        self._stream = stream = CudaStream(gpu)
 
         def shape_and_type(name: str) -> tuple[tuple[int, ...], np.dtype]:
             kind = np.dtype(tensorrt().nptype(plan.engine.get_tensor_dtype(name)))
-            return tuple(self._context.get_tensor_shape(name)), kind
+            return tuple(context.get_tensor_shape(name)), kind
 
         addresses = {}
         for name in plan.inputs + plan.outputs:
             shape, kind = shape_and_type(name)
             addresses[name] = stream.allocate(math.prod(shape) * kind.itemsize)
-            if not self._context.set_tensor_address(name, addresses[name]):
+            if not context.set_tensor_address(name, addresses[name]):
                 raise BoxtrailError(f"TensorRT refuses the memory for {name}: {last_error()}")
         for name, values in spec.constants.items():
             stream.upload(values, addresses[name])
-        self._input, self._output = (
-            stream.pinned_array(*shape_and_type(source)),
-            stream.pinned_array(*shape_and_type(target)),
-        )
+        self._input = pinned_input = stream.pinned_array(*shape_and_type(source))
+        self._outputs = pinned_outputs = [stream.pinned_array(*shape_and_type(name)) for name in targets]
         self.pixels = self._input if self._takes_pixels else np.zeros(frames, np.uint8)
-
-        context, pinned_input, pinned_output = self._context, self._input, self._output
 
         def enqueue() -> None:  # it must not refer to `self`, or a dropped runner would keep its memory
             stream.upload(pinned_input, addresses[source])
             if not context.execute_async_v3(stream.handle):
                 raise BoxtrailError(f"TensorRT cannot run the plan: {last_error()}")
-            stream.download(addresses[target], pinned_output)
+            for name, output in zip(targets, pinned_outputs, strict=True):
+                stream.download(addresses[name], output)
 
         enqueue()  # TensorRT finishes setting up on its first run, which a graph must not record
         stream.wait()
@@ -102,9 +99,9 @@ class _TensorRtRunner:
         except BoxtrailError as error:  # as with NMS inside the plan, which waits for the GPU half-way
             logger.warning("this plan runs without a CUDA graph, which is slower: %s", error)
 
-    def run(self) -> np.ndarray:
+    def run(self) -> list[np.ndarray]:
         if not self._takes_pixels:
             fill_planes(self.pixels, self._input)
         self._enqueue()
         self._stream.wait()
-        return self._output
+        return self._outputs

@@ -1,7 +1,7 @@
 """An ONNX graph as a series of torch calls, so that the torch engine runs what every other engine runs."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,13 +20,13 @@ _DATA_INPUTS = dict.fromkeys(("ReduceMax", "Reshape", "Resize", "Slice", "Split"
 class TorchProgram:
     """Call it with inputs shaped like `examples`. What depends only on those shapes is computed once."""
 
-    def __init__(self, torch: Any, graph: bytes, examples: dict[str, Any], output: str) -> None:
+    def __init__(self, torch: Any, graph: bytes, examples: dict[str, Any], outputs: Sequence[str]) -> None:
         model = onnx.load_from_string(graph)
         opsets = {entry.domain: entry.version for entry in model.opset_import}
         known = {weight.name: numpy_helper.to_array(weight) for weight in model.graph.initializer}
         device = next(iter(examples.values())).device
         operators, tensors = _Operators(torch), dict(examples)
-        self._output = output
+        self._outputs = outputs
         self._steps: list[tuple[Callable[..., Any], list[Any], list[str]]] = []
 
         def argument(node: onnx.NodeProto, position: int) -> Any:
@@ -38,7 +38,7 @@ class TorchProgram:
             constant = torch.tensor(known[name], device=device)
             return constant.to(memory_format=torch.channels_last) if constant.ndim == 4 else constant
 
-        for node in _with_silu(needed_nodes(model.graph, output)):
+        for node in _with_silu(needed_nodes(model.graph, outputs), outputs):
             if node.op_type == "Shape" and node.input[0] in tensors:
                 stand_in = np.broadcast_to(0, tuple(tensors[node.input[0]].shape))
                 known |= _evaluate(node, {node.input[0]: stand_in}, opsets)
@@ -52,17 +52,17 @@ class TorchProgram:
             name: number
             for number, (_, arguments, _) in enumerate(self._steps)
             for name in arguments
-            if isinstance(name, str)
+            if isinstance(name, str) and name not in outputs
         }
 
-    def __call__(self, inputs: dict[str, Any]) -> Any:
+    def __call__(self, inputs: dict[str, Any]) -> list[Any]:
         tensors = dict(inputs)
         for number, step in enumerate(self._steps):
             _step(*step, tensors)
             for name in step[1]:
-                if isinstance(name, str) and self._last_reads[name] == number:
+                if isinstance(name, str) and self._last_reads.get(name) == number:
                     tensors.pop(name, None)  # its memory can be used again
-        return tensors[self._output]
+        return [tensors[name].float().contiguous() for name in self._outputs]
 
 
 def _step(
@@ -80,9 +80,9 @@ def _evaluate(node: onnx.NodeProto, inputs: dict[str, np.ndarray], opsets: dict[
     return {name: np.array(result) for name, result in zip(node.output, results, strict=True)}
 
 
-def _with_silu(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+def _with_silu(nodes: list[onnx.NodeProto], outputs: Sequence[str]) -> list[onnx.NodeProto]:
     """ONNX spells SiLU as x * sigmoid(x), which is two kernels."""
-    reads = Counter(name for node in nodes for name in node.input)
+    reads = Counter(name for node in nodes for name in node.input) + Counter(outputs)
     gates = {n.output[0]: n.input[0] for n in nodes if n.op_type == "Sigmoid" and reads[n.output[0]] == 1}
     fused = {n.input[1] for n in nodes if n.op_type == "Mul" and gates.get(n.input[1]) == n.input[0]}
     return [

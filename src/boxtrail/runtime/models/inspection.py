@@ -19,7 +19,7 @@ from boxtrail.export.planes import CHANNELS
 from boxtrail.export.tasks import require_yolo_detector
 from boxtrail.names import ClassNames
 from boxtrail.runtime.models import plans
-from boxtrail.runtime.models.model_file import Layout, ModelFile
+from boxtrail.runtime.models.model_file import ModelFile, OutputLayout
 
 _BOX_SELECTION = {"TopK", "NonMaxSuppression"}
 _QUANTISED = {"DequantizeLinear", "QLinearConv", "ConvInteger"}
@@ -48,11 +48,12 @@ def inspect_model(path: Path, gpu: Gpu | None = None) -> ModelFile:
     layout, classes = _layout(path, graph, operators, (batch or 1, channels), shape, len(names))
     _require_fine_scores(path, graph, layout)
     # A graph that picks its own boxes may be traced for one frame, whatever its input says.
-    most = 1 if layout is Layout.FINAL else _MAX_BATCH
+    most = 1 if layout is OutputLayout.FINAL else _MAX_BATCH
     return ModelFile(
         path=path,
         label=str(path),
         names=ClassNames({number: names[number] for number in range(classes)}),
+        outputs=tuple(output.name for output in graph.output),
         layout=layout,
         batches=range(batch or 1, (batch or most) + 1),
         shape=shape,
@@ -84,13 +85,14 @@ def _inspect_plan(path: Path, gpu: Gpu) -> ModelFile:
     names, options = _names(path, repr(metadata.get("names", {}))), metadata.get("args") or {}
     # A plan's layers cannot be seen, so a short list of six columns is taken for finished boxes.
     if len(output) == 3 and output[2] == 6 and (0 < output[1] <= _MAX_LISTED or options.get("nms")):
-        layout, classes = Layout.FINAL, len(names) or _MAX_LISTED
+        layout, classes = OutputLayout.FINAL, len(names) or _MAX_LISTED
     else:
         layout, classes = _anchor_layout(path, output, usual[sides], len(names))
     return ModelFile(
         path=path,
         label=str(path),
         names=ClassNames({number: names[number] for number in range(classes)}),
+        outputs=(target, *(name for name in plan.outputs if name not in (target, gpu_graph.BEST))),
         layout=layout,
         batches=range(least[0], max(least[0], min(most[0], _MAX_BATCH)) + 1),
         shape=usual[sides] if least[sides] == most[sides] else None,
@@ -175,7 +177,7 @@ def _last_operators(graph: onnx.GraphProto) -> list[str]:
     return operators
 
 
-def _require_fine_scores(path: Path, graph: onnx.GraphProto, layout: Layout) -> None:
+def _require_fine_scores(path: Path, graph: onnx.GraphProto, layout: OutputLayout) -> None:
     """Refuse an INT8 model that gives scores and box pixels one scale, which rounds scores to 0 or 1."""
     makers = {name: node for node in graph.node for name in node.output}
     constants = {weight.name: weight for weight in graph.initializer}
@@ -190,7 +192,7 @@ def _require_fine_scores(path: Path, graph: onnx.GraphProto, layout: Layout) -> 
                     f"{path} quantises boxes and scores in the same steps of {step:.2g}, which destroys "
                     "scores from 0 to 1; pass the float model, with --precision int8 for speed"
                 )
-        if node.op_type == "Concat" and layout is not Layout.FINAL:
+        if node.op_type == "Concat" and layout is not OutputLayout.FINAL:
             name = node.input[-1]
         elif node.op_type in _PASS_THROUGH | _REARRANGING:
             name = node.input[0]
@@ -203,7 +205,7 @@ def _layout(
     batch_and_channels: tuple[int, int],
     shape: tuple[int, int] | None,
     named: int,
-) -> tuple[Layout, int]:
+) -> tuple[OutputLayout, int]:
     """The layout and the number of classes. What fits no layout exactly is refused, never guessed at."""
     output = _dimensions(graph.output[0])
     if not any(output[1:]) or (operators & _BOX_SELECTION and not output[-1]):
@@ -217,24 +219,24 @@ def _layout(
         raise _unknown_layout(path, output, named)
     # Unnamed classes can only be bounded: no layer is narrower than their number.
     widths = (weight.dims[0] for weight in graph.initializer if len(weight.dims) == 4)
-    return Layout.FINAL, named or max(widths, default=1)
+    return OutputLayout.FINAL, named or max(widths, default=1)
 
 
 def _anchor_layout(
     path: Path, output: list[int], shape: tuple[int, int] | None, named: int
-) -> tuple[Layout, int]:
+) -> tuple[OutputLayout, int]:
     if len(output) == 3:
         _, rows, columns = output
         if named:
             if rows == named + 4:
-                return Layout.RAW, named
+                return OutputLayout.RAW, named
             if columns == named + 5:
-                return Layout.OBJECTNESS, named
+                return OutputLayout.OBJECTNESS, named
         else:
             if 5 < columns < (rows or math.inf) and _could_be_cells(rows / _YOLOV5_ANCHORS_PER_CELL, shape):
-                return Layout.OBJECTNESS, columns - 5
+                return OutputLayout.OBJECTNESS, columns - 5
             if rows > 4 and _could_be_cells(columns, shape):
-                return Layout.RAW, rows - 4
+                return OutputLayout.RAW, rows - 4
     raise _unknown_layout(path, output, named)
 
 

@@ -20,7 +20,7 @@ from boxtrail.host import cache_folder
 from boxtrail.names import ClassNames
 from boxtrail.runtime.models import cache
 from boxtrail.runtime.models.download import OFFICIAL_MODELS, official_weights
-from boxtrail.runtime.models.model_file import Layout, ModelFile
+from boxtrail.runtime.models.model_file import ModelFile, OutputLayout
 from boxtrail.runtime.models.plans import is_plan
 
 logger = logging.getLogger(__name__)
@@ -95,14 +95,15 @@ def _describe(path: Path, gpu: Gpu | None = None) -> ModelFile:
     readers = Path(__file__), Path(__file__).with_name("inspection.py")  # new code may read it differently
     record = cache.entry("descriptions", [file_version(file) for file in (path, *readers)], ".json")
     with suppress(ValueError):
-        names, layout, batches, shape, *others = json.loads(cache.read(record))
-        known = ClassNames(enumerate(names)), Layout[layout], range(*batches), shape and tuple(shape)
-        return ModelFile(path, str(path), *known, *others)
+        names, outputs, layout, batches, shape, *others = json.loads(cache.read(record))
+        known = ClassNames(enumerate(names)), tuple(outputs), OutputLayout[layout], range(*batches)
+        return ModelFile(path, str(path), *known, shape and tuple(shape), *others)
     from boxtrail.runtime.models.inspection import inspect_model
 
     model = inspect_model(path, gpu)
     if not model.plan:
-        facts = [*model.names.values()], model.layout.name, (model.batches.start, model.batches.stop)
+        batches = model.batches.start, model.batches.stop
+        facts = [*model.names.values()], model.outputs, model.layout.name, batches
         others = model.shape, model.channels, model.stride, model.precision
         cache.try_write(record, json.dumps([*facts, *others]).encode())
     return model

@@ -8,7 +8,7 @@ from boxtrail.names import ClassNames
 from boxtrail.runtime.models.plans import TensorRtPlan
 
 
-class Layout(enum.Enum):
+class OutputLayout(enum.Enum):
     """How the boxes are arranged in a model's first output."""
 
     RAW = enum.auto()  # (4 + classes, anchors): cx, cy, w, h, scores; YOLOv8 and YOLO11
@@ -21,7 +21,8 @@ class ModelFile:
     path: Path
     label: str  # what the user calls it
     names: ClassNames
-    layout: Layout
+    outputs: tuple[str, ...]  # their names; the first holds the boxes
+    layout: OutputLayout
     batches: range  # the batch sizes that it can run at
     shape: tuple[int, int] | None  # height and width, if they are fixed
     channels: int  # of its input: 1 or 3
