@@ -1,6 +1,6 @@
 """The slow twin of trail: an object for each track, full 8x8 matrices, dense gains and lap.
 
-It follows "How trail works" in docs/trackers.md, and shares no code or constant with the kernel.
+It follows "How trail works" in docs/reference/trackers.md, and shares no code or constant with the kernel.
 """
 
 from collections import Counter

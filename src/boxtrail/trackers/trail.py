@@ -1,4 +1,4 @@
-"""The rules of trail, the default tracker, which docs/trackers.md explains.
+"""The rules of trail, the default tracker, which docs/reference/trackers.md explains.
 
 Its filter counts time in seconds, and every length is a share of the box's size.
 """
