@@ -22,7 +22,7 @@ import psutil
 
 import boxtrail
 from boxtrail.runtime.pipeline.result import Status
-from boxtrail.runtime.web import Viewer
+from boxtrail.runtime.web.viewer import Viewer
 
 DATA = Path(os.environ["BOXTRAIL_TEST_DATA"]).resolve()
 ROUNDS, SETTLE, TURN, LONG_STALL = 5, 0.4, 1.0, 8.0  # the last three in seconds

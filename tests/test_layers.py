@@ -15,6 +15,7 @@ PACKAGE = Path(boxtrail.__file__).parent
 LAYERS = {
     "": "formats scenes export trackers counting runtime eval training cli",
     "runtime": "frames sources models engines detection pipeline sinks web archive checks",
+    "runtime.sources": "files cameras finding",
     "eval": "metrics report tracking detection speed",
 }
 MODULES = {

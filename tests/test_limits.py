@@ -14,7 +14,8 @@ import toys
 import boxtrail
 from boxtrail import InputError, limits
 from boxtrail.formats.datasets import read_dataset
-from boxtrail.runtime.sources import open_source, video
+from boxtrail.runtime.sources import open_source
+from boxtrail.runtime.sources.files import video
 
 
 def bare_png(width, height):

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from boxtrail.boxes import Detections, Tracks
     from boxtrail.counting.counter import Counter
     from boxtrail.counting.saved import count
-    from boxtrail.runtime.archive import track_archive
+    from boxtrail.runtime.archive.run import track_archive
     from boxtrail.runtime.detection.detector import Detector
     from boxtrail.runtime.pipeline.result import Result
     from boxtrail.runtime.pipeline.starting import track
@@ -40,7 +40,7 @@ _HOMES = {
     "Tracks": "boxes",
     "count": "counting.saved",
     "track": "runtime.pipeline.starting",
-    "track_archive": "runtime.archive",
+    "track_archive": "runtime.archive.run",
 }
 
 

@@ -17,7 +17,9 @@ from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.words import plural
 
 if TYPE_CHECKING:
-    from boxtrail.runtime.archive import Archive, FoundSources, Outcome
+    from boxtrail.runtime.archive.finding import FoundSources
+    from boxtrail.runtime.archive.job import VideoOutcome
+    from boxtrail.runtime.archive.run import Archive
     from boxtrail.runtime.options import OutputOptions
 
 _PANEL = "Archives"
@@ -58,7 +60,7 @@ def is_wanted(
 
 def track_all(archive: "Archive", as_json: bool) -> None:
     totals, started = _Totals(), perf_counter()
-    sources: dict[str, Outcome] = {}
+    sources: dict[str, VideoOutcome] = {}
     try:
         with (
             console.progress("Videos", len(archive)) as advance,
@@ -89,7 +91,7 @@ class _Totals:
         self.by_class: Counter[str] = Counter()
         self.setup: dict[str, Any] = dict.fromkeys(("engine", "device", "precision", "input_shape"))
 
-    def add(self, outcome: "Outcome") -> None:
+    def add(self, outcome: "VideoOutcome") -> None:
         self.videos["failed" if outcome.error else "reused" if outcome.is_reused else "tracked"] += 1
         if summary := outcome.summary:
             self.setup = {key: getattr(summary, key) for key in self.setup}
@@ -99,7 +101,7 @@ class _Totals:
                 self.by_class.update(summary.tracks_by_class)
 
 
-def _describe(outcome: "Outcome") -> None:
+def _describe(outcome: "VideoOutcome") -> None:
     places, summary = ", ".join(map(str, outcome.outputs)), outcome.summary
     if outcome.error:
         fate = f"what could be read is in {places}" if places else "skipped"
@@ -114,7 +116,7 @@ def _describe(outcome: "Outcome") -> None:
 
 
 def _report(
-    totals: _Totals, sources: Mapping[str, "Outcome"], count: int, seconds: float, as_json: bool
+    totals: _Totals, sources: Mapping[str, "VideoOutcome"], count: int, seconds: float, as_json: bool
 ) -> None:
     videos, setup, fps = totals.videos, totals.setup, totals.frames / seconds
     console.say(
@@ -144,7 +146,7 @@ def _report(
         print(json.dumps(report, default=str))
 
 
-def _as_json(outcome: "Outcome") -> dict[str, Any]:
+def _as_json(outcome: "VideoOutcome") -> dict[str, Any]:
     return {
         **(asdict(outcome.summary) if outcome.summary else {}),
         "video": outcome.video,

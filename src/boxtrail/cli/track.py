@@ -28,7 +28,7 @@ from boxtrail.words import listed
 if TYPE_CHECKING:
     from boxtrail.runtime.pipeline.run import Run
     from boxtrail.runtime.sinks.outputs import Outputs
-    from boxtrail.runtime.sources.naming import Located
+    from boxtrail.runtime.sources.finding.naming import Located
 
 _SOURCE_HELP = (
     "Videos, folders or globs of videos, folders of images, webcam numbers, or RTSP, RTMP and HTTP URLs. "
@@ -62,8 +62,9 @@ def track(
     if files.events and not (options.lines or options.zones):
         raise InputError("--events needs a --line or a --zone")
 
-    from boxtrail.runtime.archive import Archive, find_sources
-    from boxtrail.runtime.sources.joined import join_sources
+    from boxtrail.runtime.archive.finding import find_sources
+    from boxtrail.runtime.archive.run import Archive
+    from boxtrail.runtime.sources.finding.joining import join_sources
 
     if options.join:
         if resume or cluster:
@@ -91,17 +92,18 @@ def _track(
     from boxtrail.runtime.archive.records import mark_as_results
     from boxtrail.runtime.pipeline.starting import start_run
     from boxtrail.runtime.sinks.outputs import Outputs
-    from boxtrail.runtime.sources import heap
-    from boxtrail.runtime.sources.address import Address
+    from boxtrail.runtime.sources.address import CameraAddress
+    from boxtrail.runtime.sources.cameras import heap
 
-    liveness = {name: options.realtime or isinstance(place, Address) for name, place in places.items()}
+    liveness = {name: options.realtime or isinstance(place, CameraAddress) for name, place in places.items()}
     if any(liveness.values()):
         heap.limit_arenas()
     outputs = Outputs(files, liveness, _inputs(places, options), is_shown=address is not None)
     with ExitStack() as stack:
         viewer = None
         if address is not None:
-            from boxtrail.runtime.web import DEFAULT_ADDRESS, Viewer
+            from boxtrail.runtime.web.address import DEFAULT_ADDRESS
+            from boxtrail.runtime.web.viewer import Viewer
 
             viewer = stack.enter_context(Viewer(address or DEFAULT_ADDRESS, os.environ.get("BOXTRAIL_TOKEN")))
             console.say(viewer.invitation)
@@ -120,12 +122,12 @@ def _track(
 
 def _inputs(places: Mapping[str, "Located"], options: SourceOptions) -> list[Path]:
     from boxtrail.files import from_home
-    from boxtrail.runtime.sources.base import Parts
+    from boxtrail.runtime.sources.base import JoinedFiles
 
     names = [
         name for name in (options.model, options.tracker, options.detections) if isinstance(name, str | Path)
     ]
-    parts = [path for place in places.values() if isinstance(place, Parts) for path in place.paths]
+    parts = [path for place in places.values() if isinstance(place, JoinedFiles) for path in place.paths]
     return [*map(from_home, names), *parts, *(place for place in places.values() if isinstance(place, Path))]
 
 

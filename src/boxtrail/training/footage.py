@@ -9,7 +9,7 @@ from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES, walk_files
 from boxtrail.formats.sequences import MotSequence, find_sequences
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.sources.ordering import in_natural_order
+from boxtrail.runtime.sources.files.ordering import in_natural_order
 
 
 def labelled_sequences(source: Path) -> dict[Path, MotSequence]:

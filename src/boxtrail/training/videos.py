@@ -17,7 +17,7 @@ from boxtrail.formats.labels import LabelledImage, NoDatasetError, to_xyxy
 from boxtrail.formats.sequences import MotSequence
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
-from boxtrail.runtime.sources.ordering import in_natural_order
+from boxtrail.runtime.sources.files.ordering import in_natural_order
 from boxtrail.training.footage import frame_files, labelled_sequences
 from boxtrail.words import plural
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxtrail import InputError
-from boxtrail.runtime.archive import find_sources
+from boxtrail.runtime.archive.finding import find_sources
 from boxtrail.runtime.sinks.outputs import as_file_name
 
 

@@ -23,7 +23,7 @@ from boxtrail.runtime.detection.engine_check import predict
 from boxtrail.runtime.frames.pictures import ArrayPicture
 from boxtrail.runtime.models.loading import resolve_model
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.sources.samples import sample_pictures
+from boxtrail.runtime.sources.files.samples import sample_pictures
 
 BLACK, BUSY = np.zeros_like(scene()), scene((1, 1, RED), (3, 2, BLUE))
 

@@ -14,7 +14,7 @@ from prometheus_client import generate_latest
 from recording import Recorder
 
 import boxtrail
-from boxtrail.runtime.web.feeds import Feed, Journal
+from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.metrics import registry_of
 
 FRAMES, RATE = 1200, 25
@@ -111,7 +111,7 @@ def test_events_the_summary_count_python_and_the_page_agree(tmp_path, video, see
     # The replay is not told how often the detector looked.
     saved = joined(tmp_path, "saved", suffix)
     run = boxtrail.track({"a": video}, detections=saved, max_frames=frames, **options)
-    page = Feed("a", lambda: run.status("a"), Journal())
+    page = SourceMonitor("a", lambda: run.status("a"), FrameLog())
     results = list(Recorder([tmp_path / "again.jsonl"]).record(run, page))
     names = {0: "car", 1: "truck"}
     counts, totals = (

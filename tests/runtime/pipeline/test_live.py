@@ -21,7 +21,7 @@ from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.detection.detector import Detector
 from boxtrail.runtime.sources import Frame, open_source
 from boxtrail.runtime.sources.arrays import ArraySource
-from boxtrail.runtime.sources.camera import Timeline
+from boxtrail.runtime.sources.cameras.camera import Timeline
 
 
 @pytest.fixture

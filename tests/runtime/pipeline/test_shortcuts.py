@@ -12,7 +12,7 @@ from toys import BLUE, RED, scene, write_video
 
 import boxtrail
 from boxtrail.runtime.frames.crop import Crop
-from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
+from boxtrail.runtime.frames.video_pictures import Orientation, VideoPicture
 
 CROP = (200, 40, 128, 128)
 

@@ -14,7 +14,7 @@ from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.pipeline.result import Result
 from boxtrail.runtime.sources import Frame
 from boxtrail.runtime.sources.arrays import ArraySource
-from boxtrail.runtime.web.feeds import Feed, Journal
+from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.metrics import registry_of
 
 LINE, ROOM = "64,0,64,128", "0,0,128,0,128,128,0,128"
@@ -125,7 +125,7 @@ def test_a_dead_camera_empties_its_zones_and_has_its_objects_written(tmp_path, t
     camera, objects, scraped = Dying(), tmp_path / "objects.jsonl", []
     run = boxtrail.track({"cam": camera}, toy_model, zones=ROOM)
 
-    class Page(Feed):
+    class Page(SourceMonitor):
         def write(self, update):
             super().write(update)
             if isinstance(update, Result) or update.is_down:
@@ -135,7 +135,7 @@ def test_a_dead_camera_empties_its_zones_and_has_its_objects_written(tmp_path, t
             assert len(scraped) < 400
 
     outputs = Recorder([tmp_path / "t.csv"], objects=objects, sources={"cam": True})
-    list(outputs.record(run, Page("cam", lambda: run.status("cam"), Journal())))
+    list(outputs.record(run, Page("cam", lambda: run.status("cam"), FrameLog())))
     for metrics, number in ((scraped[9], 1), (scraped[-1], 0)):
         assert f'boxtrail_tracks{{source="cam"}} {number}.0' in metrics
         assert f'boxtrail_zone_occupancy{{name="zone1",source="cam"}} {number}.0' in metrics

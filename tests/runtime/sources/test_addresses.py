@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from boxtrail import InputError
 from boxtrail.runtime.sources.address import parse_address
-from boxtrail.runtime.sources.naming import name_sources
+from boxtrail.runtime.sources.finding.naming import name_sources
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from watched import ANY_PORT, Camera, request
 
 from boxtrail.errors import InputError
-from boxtrail.runtime.web import Viewer, address
-from boxtrail.runtime.web.address import Address
+from boxtrail.runtime.web import address
+from boxtrail.runtime.web.address import ServerAddress
+from boxtrail.runtime.web.viewer import Viewer
 
 PATHS = ["/", "/page.js", "/view", "/events", "/metrics"]
 TOKEN = "correct:hörse"
@@ -59,7 +60,7 @@ def basic(name, password):
     ],
 )
 def test_an_address_is_read_as_people_type_it(text, host, port):
-    assert Address.from_option(text) == Address(host, port)
+    assert ServerAddress.from_option(text) == ServerAddress(host, port)
 
 
 @pytest.mark.parametrize("text", ["70000", "127.0.0.1:http", "::1:80", "-1:-1", "https://127.0.0.1", "a b"])
@@ -71,10 +72,13 @@ def test_a_bad_address_is_refused_with_examples(text):
 @given(st.text("0127.:[]/ localhst٣", max_size=20))
 def test_any_text_is_an_address_or_an_input_error(text):
     try:
-        parsed = Address.from_option(text)
+        parsed = ServerAddress.from_option(text)
     except InputError:
         return
-    assert Address.from_option(parsed.url(80)) == Address(parsed.host, 80) or parsed.host in ("::", "0.0.0.0")
+    assert ServerAddress.from_option(parsed.url(80)) == ServerAddress(parsed.host, 80) or parsed.host in (
+        "::",
+        "0.0.0.0",
+    )
 
 
 @pytest.mark.parametrize("token", [None, "", " \n"])

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from watched import ANY_PORT, BLUE, MARKUP, PATIENCE, RED, ZONE, Camera, SpiedPicture, with_counts
 
-from boxtrail.runtime.web import Viewer
+from boxtrail.runtime.web.viewer import Viewer
 
 # other.test is a site that has pointed its name at this machine. No other name resolves.
 FLAGS = [

@@ -26,8 +26,9 @@ from watched import (
 )
 
 from boxtrail.runtime.sinks.drawing import colour_of
-from boxtrail.runtime.web import Viewer, feeds, views
-from boxtrail.runtime.web.feeds import RECORDS_KEPT, Journal
+from boxtrail.runtime.web import feeds, views
+from boxtrail.runtime.web.feeds import RECORDS_KEPT, FrameLog
+from boxtrail.runtime.web.viewer import Viewer
 
 
 @pytest.fixture
@@ -206,7 +207,7 @@ def test_a_reader_that_falls_behind_is_told_how_much_it_missed(viewer):
 
 
 def test_the_journal_loses_nothing_between_threads():
-    journal = Journal()
+    journal = FrameLog()
 
     def add(source):
         for number in range(500):

@@ -23,7 +23,7 @@ from boxtrail.runtime.detection.detector import Detector
 from boxtrail.runtime.frames.letterbox import Shape, parse_imgsz
 from boxtrail.runtime.frames.pictures import resized
 from boxtrail.runtime.models.loading import load_model
-from boxtrail.runtime.sources.samples import evenly
+from boxtrail.runtime.sources.base import evenly
 from boxtrail.words import listed
 
 log = logging.getLogger(__name__)

@@ -27,7 +27,7 @@ from boxtrail.runtime.options import DetectorOptions, SourceOptions
 from boxtrail.runtime.pipeline.run import Run
 from boxtrail.runtime.pipeline.starting import start_run
 from boxtrail.runtime.sources import Frame, Source, open_source
-from boxtrail.runtime.sources.samples import footage_of
+from boxtrail.runtime.sources.files.samples import footage_of
 from boxtrail.trackers.tracker import Tracker
 from boxtrail.validation import values_of
 

@@ -22,10 +22,10 @@ from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
 from boxtrail.files import atomic_path, reporting_write_errors
 from boxtrail.host import cache_folder, limit_cores
-from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, Outcome, portable_model, with_paths
-from boxtrail.runtime.archive.worker import Worker, failed
+from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, VideoOutcome, portable_model, with_paths
+from boxtrail.runtime.archive.worker import ArchiveWorker, failed
 from boxtrail.runtime.engines import wanted_gpu
-from boxtrail.runtime.sources.result_names import record_folder
+from boxtrail.runtime.sources.finding.result_names import record_folder
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _CONNECTING_PATIENCE = 10.0  # seconds; Ray itself would keep trying for minutes
 _HOST_AND_PORT = re.compile(r"\[?([\w.:-]+?)\]?:([0-9]{1,5})")
 
 
-def track_on_cluster(address: str, job: ArchiveJob, videos: Iterable[ArchiveVideo]) -> Iterator[Outcome]:
+def track_on_cluster(address: str, job: ArchiveJob, videos: Iterable[ArchiveVideo]) -> Iterator[VideoOutcome]:
     options = job.options
     gpu = wanted_gpu(options.model_name, options.engine, options.device)
     if gpu:
@@ -134,7 +134,7 @@ def _for_sending(video: ArchiveVideo) -> ArchiveVideo:
     return ArchiveVideo(video.name, video.path.absolute(), with_paths(video.files, Path.absolute))
 
 
-def _collect(ray: Any, reference: Any, video: ArchiveVideo) -> tuple[Outcome, list[tuple[int, str]]]:
+def _collect(ray: Any, reference: Any, video: ArchiveVideo) -> tuple[VideoOutcome, list[tuple[int, str]]]:
     try:
         outcome, messages = ray.get(reference)
     except ray.exceptions.RayTaskError as error:
@@ -150,7 +150,7 @@ def _collect(ray: Any, reference: Any, video: ArchiveVideo) -> tuple[Outcome, li
     return replace(outcome, video=video.path, outputs=outputs), messages
 
 
-def _track_remotely(parcel: list[Any], video: ArchiveVideo) -> tuple[Outcome, list[tuple[int, str]]]:
+def _track_remotely(parcel: list[Any], video: ArchiveVideo) -> tuple[VideoOutcome, list[tuple[int, str]]]:
     """With what was logged, by level."""
     for path in video.targets:
         if not record_folder(path).is_dir():
@@ -165,7 +165,7 @@ def _track_remotely(parcel: list[Any], video: ArchiveVideo) -> tuple[Outcome, li
 
 
 @lru_cache(maxsize=1)
-def _warm_worker(reference: Any) -> tuple[Worker, SimpleQueue[logging.LogRecord]]:
+def _warm_worker(reference: Any) -> tuple[ArchiveWorker, SimpleQueue[logging.LogRecord]]:
     job, content, suffix, cores, version = vendors.load("ray", "--cluster").get(reference)
     if (own := metadata.version("boxtrail")) != version:
         raise InputError(f"the node {socket.gethostname()} has Boxtrail {own}; install {version} there")
@@ -174,7 +174,7 @@ def _warm_worker(reference: Any) -> tuple[Worker, SimpleQueue[logging.LogRecord]
     root = logging.getLogger("boxtrail")
     root.handlers = [QueueHandler(log)]
     root.setLevel(logging.INFO)
-    return Worker(replace(job, options=replace(job.options, model=_stored(content, suffix)))), log
+    return ArchiveWorker(replace(job, options=replace(job.options, model=_stored(content, suffix)))), log
 
 
 def _stored(content: bytes, suffix: str) -> Path:

@@ -12,8 +12,8 @@ from pathlib import Path
 from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES
 from boxtrail.runtime.sinks.outputs import as_file_name
-from boxtrail.runtime.sources.listing import absolute, list_videos, name_and_place
-from boxtrail.runtime.sources.naming import Located, name_sources
+from boxtrail.runtime.sources.finding.listing import absolute, list_videos, name_and_place
+from boxtrail.runtime.sources.finding.naming import Located, name_sources
 
 _LONGEST_NAME = 160  # bytes; a disk takes 255, and the output's name adds its own
 

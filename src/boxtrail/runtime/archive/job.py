@@ -43,7 +43,7 @@ class ArchiveVideo:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class VideoOutcome:
     name: str
     video: Path
     outputs: list[Path]  # where its results are, whole or not

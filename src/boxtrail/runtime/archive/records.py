@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from boxtrail.files import atomic_path
-from boxtrail.runtime.sources.result_names import is_result, record_path
+from boxtrail.runtime.sources.finding.result_names import is_result, record_path
 
 _END = 1 << 16  # bytes
 
 
 @dataclass(frozen=True)
-class Record:
+class ResultRecord:
     """It is written when a result is begun, and again when that has its final name."""
 
     video: str = ""  # its real path
@@ -26,16 +26,16 @@ class Record:
     damage: str | None = None
 
 
-def read_record(result: Path) -> Record | None:
+def read_record(result: Path) -> ResultRecord | None:
     try:
-        return Record(**json.loads(record_path(result).read_bytes()))
+        return ResultRecord(**json.loads(record_path(result).read_bytes()))
     except FileNotFoundError:
         return None
     except (ValueError, TypeError):  # a power cut can leave it empty
-        return Record()
+        return ResultRecord()
 
 
-def write_record(result: Path, record: Record) -> None:
+def write_record(result: Path, record: ResultRecord) -> None:
     with atomic_path(record_path(result)) as temporary:
         temporary.write_text(json.dumps(asdict(record)))
 
@@ -43,7 +43,7 @@ def write_record(result: Path, record: Record) -> None:
 def mark_as_results(paths: Iterable[Path]) -> None:
     """So that they are never taken for footage."""
     for path in paths:
-        write_record(path, Record())
+        write_record(path, ResultRecord())
 
 
 def stamp(path: Path) -> str:

@@ -11,9 +11,9 @@ from boxtrail.errors import InputError
 from boxtrail.files import check_outputs
 from boxtrail.runtime.archive.cluster import track_on_cluster
 from boxtrail.runtime.archive.finding import FoundSources, find_sources
-from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, Outcome, shared_output, with_paths
+from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, VideoOutcome, shared_output, with_paths
 from boxtrail.runtime.archive.records import read_record
-from boxtrail.runtime.archive.worker import Worker, earlier_outcome
+from boxtrail.runtime.archive.worker import ArchiveWorker, earlier_outcome
 from boxtrail.runtime.options import OutputOptions, SourceOptions
 from boxtrail.runtime.sinks.outputs import DEFAULT_OUTPUT, PLACEHOLDER, Outputs, path_for
 from boxtrail.validation import fields_of
@@ -79,7 +79,7 @@ class Archive:
     def __len__(self) -> int:
         return len(self._videos)
 
-    def __iter__(self) -> Generator[Outcome, None, None]:
+    def __iter__(self) -> Generator[VideoOutcome, None, None]:
         waiting = []
         for video in self._videos:
             if self._resume and (outcome := earlier_outcome(self._job, video)):
@@ -87,7 +87,7 @@ class Archive:
             else:
                 waiting.append(video)
         if self._cluster is None:
-            yield from map(Worker(self._job), waiting)
+            yield from map(ArchiveWorker(self._job), waiting)
         elif waiting:
             yield from track_on_cluster(self._cluster, self._job, waiting)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from boxtrail.errors import BoxtrailError, DamagedSourceError
 from boxtrail.files import reporting_write_errors
-from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, Outcome
-from boxtrail.runtime.archive.records import Record, read_record, stamp, write_record
+from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, VideoOutcome
+from boxtrail.runtime.archive.records import ResultRecord, read_record, stamp, write_record
 from boxtrail.runtime.detection.model_cache import ModelCache
 from boxtrail.runtime.pipeline.run import Run
 from boxtrail.runtime.pipeline.starting import start_run
@@ -17,18 +17,18 @@ from boxtrail.runtime.pipeline.summary import Summary
 from boxtrail.runtime.sinks.naming import numbered
 from boxtrail.runtime.sinks.outputs import Outputs
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.sources.result_names import is_partial, is_result
+from boxtrail.runtime.sources.finding.result_names import is_partial, is_result
 
 logger = logging.getLogger(__name__)
 
 
-class Worker:
+class ArchiveWorker:
     """It loads the model at its first readable video, and keeps it."""
 
     def __init__(self, job: ArchiveJob) -> None:
         self._job, self._models = job, ModelCache()
 
-    def __call__(self, video: ArchiveVideo) -> Outcome:
+    def __call__(self, video: ArchiveVideo) -> VideoOutcome:
         """It raises only what would fail for every video: a fault in the model or the options."""
         job = self._job
         try:
@@ -53,8 +53,8 @@ class Worker:
                     return replace(outcome, outputs=outputs.written, summary=run.summary())
                 return outcome
 
-    def _record(self, video: ArchiveVideo, run: Run, outputs: Outputs) -> Outcome:
-        begun = Record(os.path.realpath(video.path), stamp(video.path), self._job.fingerprint)
+    def _record(self, video: ArchiveVideo, run: Run, outputs: Outputs) -> VideoOutcome:
+        begun = ResultRecord(os.path.realpath(video.path), stamp(video.path), self._job.fingerprint)
         keepers = [_RecordKeeper(target, begun, video.files.overwrite) for target in video.targets]
         damage, noted = None, 0
         run.send_to(outputs)
@@ -69,15 +69,15 @@ class Worker:
         summary = run.summary()
         for keeper in keepers:
             keeper.finish(outputs.written, summary, damage)
-        return Outcome(video.name, video.path, outputs.written, summary, damage)
+        return VideoOutcome(video.name, video.path, outputs.written, summary, damage)
 
 
 class _RecordKeeper:
     """Keeps one result's record true, and clears away what earlier attempts at it left."""
 
-    def __init__(self, target: Path, begun: Record, overwrite: bool) -> None:
+    def __init__(self, target: Path, begun: ResultRecord, overwrite: bool) -> None:
         self._target, self._real, self._begun = target, target.resolve(), begun
-        earlier = read_record(target) or Record()
+        earlier = read_record(target) or ResultRecord()
         is_unchanged = earlier.video_stamp == begun.video_stamp
         is_same_video = is_unchanged or earlier.video == begun.video
         left = (self._real.with_name(name) for name in earlier.partials if is_same_video)
@@ -116,13 +116,13 @@ class _RecordKeeper:
         return [path.name for path in beside if is_partial(path)]
 
 
-def earlier_outcome(job: ArchiveJob, video: ArchiveVideo) -> Outcome | None:
+def earlier_outcome(job: ArchiveJob, video: ArchiveVideo) -> VideoOutcome | None:
     """If every result is finished, untouched, and made from this video, model and options."""
     targets = video.targets
     try:
         made_from = job.fingerprint, stamp(video.path)
         for target in targets:
-            record = read_record(target) or Record()
+            record = read_record(target) or ResultRecord()
             is_current = (record.fingerprint, record.video_stamp) == made_from
             if not (record.summary and is_current and record.result_stamp == stamp(target)):
                 return None
@@ -130,9 +130,9 @@ def earlier_outcome(job: ArchiveJob, video: ArchiveVideo) -> Outcome | None:
         return None
     assert record.summary
     summary = replace(Summary(**record.summary), input_shape=tuple(record.summary["input_shape"]))
-    return Outcome(video.name, video.path, targets, summary, record.damage, is_reused=True)
+    return VideoOutcome(video.name, video.path, targets, summary, record.damage, is_reused=True)
 
 
-def failed(video: ArchiveVideo, error: Exception | str) -> Outcome:
+def failed(video: ArchiveVideo, error: Exception | str) -> VideoOutcome:
     reason = str(error) if isinstance(error, BoxtrailError | OSError | str) else repr(error)
-    return Outcome(video.name, video.path, [], None, reason)
+    return VideoOutcome(video.name, video.path, [], None, reason)

@@ -28,8 +28,8 @@ from boxtrail.runtime.frames.pictures import ArrayPicture
 from boxtrail.runtime.models import plans
 from boxtrail.runtime.models.inspection import inspect_model
 from boxtrail.runtime.models.loading import model_path
-from boxtrail.runtime.sources import SourceLike
-from boxtrail.runtime.sources.samples import opening_pictures
+from boxtrail.runtime.sources.files.opening import SourceLike
+from boxtrail.runtime.sources.files.samples import opening_pictures
 
 SUFFIXES = {"onnx": ".onnx", "tensorrt": ".engine"}
 _SAMPLES, _SAMPLED_FROM = 6, 300  # frames; the rest of a long video is not decoded

@@ -14,7 +14,7 @@ from boxtrail.runtime.pipeline.result import Result, Sink, Status, Update
 from boxtrail.runtime.pipeline.running_source import RunningSource
 from boxtrail.runtime.pipeline.schedule import Schedule
 from boxtrail.runtime.pipeline.summary import Summary, summarise
-from boxtrail.runtime.sources.camera import Camera
+from boxtrail.runtime.sources.cameras.camera import Camera
 
 
 @dataclass

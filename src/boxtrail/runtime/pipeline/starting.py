@@ -12,12 +12,12 @@ from boxtrail.runtime.options import RunOptions, SourceOptions
 from boxtrail.runtime.pipeline.run import Run
 from boxtrail.runtime.pipeline.running_source import RunningSource
 from boxtrail.runtime.sources import Source, open_source
-from boxtrail.runtime.sources.address import Address
-from boxtrail.runtime.sources.camera import Camera
-from boxtrail.runtime.sources.joined import join_sources
-from boxtrail.runtime.sources.naming import Located, name_sources
+from boxtrail.runtime.sources.address import CameraAddress
+from boxtrail.runtime.sources.cameras.camera import Camera
+from boxtrail.runtime.sources.files.samples import footage_of
+from boxtrail.runtime.sources.finding.joining import join_sources
+from boxtrail.runtime.sources.finding.naming import Located, name_sources
 from boxtrail.runtime.sources.paced import PacedSource
-from boxtrail.runtime.sources.samples import footage_of
 from boxtrail.trackers.tracker import Tracker
 from boxtrail.validation import takes
 
@@ -77,7 +77,7 @@ def start_run(
 
 def _check_kinds(places: Mapping[str, Located], options: Mapping[str, SourceOptions]) -> None:
     """Refuse an option that none of the sources which have it can use."""
-    cameras = {name: place for name, place in places.items() if isinstance(place, Address)}
+    cameras = {name: place for name, place in places.items() if isinstance(place, CameraAddress)}
     webcams = {name for name, place in cameras.items() if place.is_webcam}
 
     def having(option: str) -> set[str]:
@@ -94,7 +94,7 @@ def _check_kinds(places: Mapping[str, Located], options: Mapping[str, SourceOpti
 
 
 def _open(name: str, place: Located, options: SourceOptions, is_alone: bool) -> Source:
-    if isinstance(place, Address):
+    if isinstance(place, CameraAddress):
         camera = Camera(name, place, is_alone, options.webcam_size, options.frame_rate)
         if is_alone:
             camera.connect()

@@ -10,7 +10,7 @@ from time import perf_counter
 from boxtrail.runtime.pipeline.detecting import FrameJob
 from boxtrail.runtime.pipeline.running_source import RunningSource
 from boxtrail.runtime.sources import Frame
-from boxtrail.runtime.sources.camera import Camera
+from boxtrail.runtime.sources.cameras.camera import Camera
 
 _FRAMES_WAITING = 3  # for each source
 _TICK, _OUTAGE_TICK = 0.1, 0.25  # seconds

@@ -18,7 +18,7 @@ _DEVICE_PREFIXES = ("/dev/video", "/dev/v4l/", "@device_")  # the last is Direct
 
 
 @dataclass(frozen=True)
-class Address:
+class CameraAddress:
     target: str = field(repr=False)  # what FFmpeg opens
     label: str  # for messages
     name: str  # the source's default name
@@ -29,7 +29,7 @@ class Address:
         return not self.scheme
 
 
-def parse_address(text: str) -> Address | None:
+def parse_address(text: str) -> CameraAddress | None:
     """None if `text` is no camera. `${NAME}` in a URL, or in place of one, is read from the environment."""
     text = text.strip()
     if opening := _VARIABLE.match(text):
@@ -39,13 +39,13 @@ def parse_address(text: str) -> Address | None:
     if url := _URL.fullmatch(text):
         return _parse_url(url[1].lower(), url[2])
     if text.startswith(_DEVICE_PREFIXES):
-        return Address(text, text, "webcam" if text.startswith("@") else text.rpartition("/")[2])
+        return CameraAddress(text, text, "webcam" if text.startswith("@") else text.rpartition("/")[2])
     if re.fullmatch(r"[0-9]{1,3}", text) and not os.path.lexists(text):
-        return Address(str(int(text)), f"webcam {int(text)}", f"webcam{int(text)}")
+        return CameraAddress(str(int(text)), f"webcam {int(text)}", f"webcam{int(text)}")
     return None
 
 
-def _parse_url(scheme: str, rest: str) -> Address:
+def _parse_url(scheme: str, rest: str) -> CameraAddress:
     if scheme not in SCHEMES:
         raise InputError(f"a camera's URL starts with one of {', '.join(SCHEMES)}, not {scheme}")
     login, host, tail = _split(rest)
@@ -59,7 +59,7 @@ def _parse_url(scheme: str, rest: str) -> Address:
         pieces[1::2] = [quote(_variable(name), "", errors="surrogateescape") for name in pieces[1::2]]
         login = "".join(pieces) + "@"
     name = parts["name"].strip("[]")
-    return Address(f"{scheme}://{login}{host}{_expand(tail)}", f"{scheme}://{host}", name, scheme)
+    return CameraAddress(f"{scheme}://{login}{host}{_expand(tail)}", f"{scheme}://{host}", name, scheme)
 
 
 def _split(rest: str) -> tuple[str, str, str]:

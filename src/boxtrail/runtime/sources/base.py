@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Parts:
+class JoinedFiles:
     """Video files that are one recording, in order."""
 
     paths: tuple[Path, ...]
@@ -51,7 +51,7 @@ class Source(ABC):
     length: int | None = None  # in frames, as far as it is known
     pixel_aspect = 1.0  # a pixel's width over its height, upright
     damage: str | None = None  # the first fault that was met, as a sentence
-    stored: Path | Parts | Sequence[np.ndarray] | None = None  # its frames, if they can be read again
+    stored: Path | JoinedFiles | Sequence[np.ndarray] | None = None  # its frames, if they can be read again
     is_live = False  # it keeps its own pace, so its frames may be dropped
     # These change only for a camera.
     state = "live"

@@ -18,7 +18,7 @@ _HOST_AND_PORT = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>[a-z0-9._-]*
 
 
 @dataclass(frozen=True)
-class Address:
+class ServerAddress:
     host: str
     port: int | None
 

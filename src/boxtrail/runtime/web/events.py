@@ -5,14 +5,14 @@ import threading
 from collections.abc import AsyncIterator, Collection
 from time import monotonic
 
-from boxtrail.runtime.web.feeds import LOOK_EVERY, Journal
+from boxtrail.runtime.web.feeds import LOOK_EVERY, FrameLog
 
 _BATCH = 16  # records formatted at a time, so that the tracker never waits long for the interpreter
 _HEARTBEAT = 15.0  # seconds; proxies close a silent stream
 
 
 async def events(
-    journal: Journal, position: int, sources: Collection[str], stopping: threading.Event
+    journal: FrameLog, position: int, sources: Collection[str], stopping: threading.Event
 ) -> AsyncIterator[str]:
     """From `position` on, of the named sources or of all. It runs only as fast as its reader reads."""
     yield "retry: 1000\n\n"

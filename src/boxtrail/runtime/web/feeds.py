@@ -22,25 +22,25 @@ _MARK_EVERY, _MARKS_KEPT = 0.5, 10  # so FPS and latency are means over about fi
 _OVERDUE = 1.0  # seconds with no frame, after which FPS starts to fall
 
 
-class Record(NamedTuple):
+class LoggedFrame(NamedTuple):
     source: str
     line: Callable[[], str]  # formatted only for a reader
 
 
-class Journal:
+class FrameLog:
     """The newest frames' tracks, of all sources, numbered from 0. Readers share it and keep only a number."""
 
     def __init__(self) -> None:
         self.length = 0
-        self._ring: dict[int, Record] = {}
+        self._ring: dict[int, LoggedFrame] = {}
         self._lock = threading.Lock()
 
-    def add(self, record: Record) -> None:
+    def add(self, record: LoggedFrame) -> None:
         with self._lock:
             self._ring[self.length % RECORDS_KEPT] = record
             self.length += 1
 
-    def read(self, start: int, most: int) -> tuple[int, list[Record]]:
+    def read(self, start: int, most: int) -> tuple[int, list[LoggedFrame]]:
         """How many from `start` on are gone, and the records that follow those."""
         with self._lock:
             first = max(start, self.length - RECORDS_KEPT)
@@ -48,23 +48,23 @@ class Journal:
             return first - start, [self._ring[number % RECORDS_KEPT] for number in numbers]
 
 
-class Totals(NamedTuple):
+class FrameTotals(NamedTuple):
     at: float  # when the last frame came
     frames: int
     latency: float
 
 
-class Feed:
+class SourceMonitor:
     """What the page knows of one source. It passes over the updates of the others."""
 
-    def __init__(self, name: str, status: Callable[[], Status], journal: Journal) -> None:
+    def __init__(self, name: str, status: Callable[[], Status], journal: FrameLog) -> None:
         self.name, self.status = name, status
         self.latest: Result | None = None
         self.counts: Counts = {}
         self.tracks_in_view = 0
-        self.totals = Totals(0.0, 0, 0.0)
+        self.totals = FrameTotals(0.0, 0, 0.0)
         self.latency_counts = [0] * len(LATENCY_BOUNDS)
-        self._marks: deque[Totals] = deque(maxlen=_MARKS_KEPT)
+        self._marks: deque[FrameTotals] = deque(maxlen=_MARKS_KEPT)
         self._journal = journal
 
     def write(self, update: Update) -> None:
@@ -79,7 +79,7 @@ class Feed:
     def _show(self, result: Result) -> None:
         self.tracks_in_view = len(result.tracks)
         self.latest = result  # before the totals, by which a reader knows that it is new
-        self.totals = totals = Totals(
+        self.totals = totals = FrameTotals(
             monotonic(), self.totals.frames + 1, self.totals.latency + result.latency
         )
         self.latency_counts[bisect_left(LATENCY_BOUNDS, result.latency)] += 1
@@ -87,7 +87,7 @@ class Feed:
             self._marks.append(totals)
         fields = result.frame, result.time, result.tracks, result.names, self.name, result.clock
         line = partial(TEXT_FORMATS[".jsonl"].lines, *fields)
-        self._journal.add(Record(self.name, line))
+        self._journal.add(LoggedFrame(self.name, line))
 
     def close(self) -> None:
         """The last frame stays on the page."""

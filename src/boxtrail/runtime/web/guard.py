@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from boxtrail.runtime.web.address import Address
+from boxtrail.runtime.web.address import ServerAddress
 
 RESPONSE_HEADERS = [
     ("Cache-Control", "no-store"),
@@ -37,7 +37,7 @@ class Guard:
             challenge = {"WWW-Authenticate": 'Basic realm="Boxtrail", charset="UTF-8"'}
             return PlainTextResponse("Give BOXTRAIL_TOKEN as the password, with any name.\n", 401, challenge)
         # A site can point its own name at 127.0.0.1, and is then this server's origin to the browser.
-        host = Address.parse(headers.get("host", ""))
+        host = ServerAddress.parse(headers.get("host", ""))
         if not (host and host.is_loopback):
             return PlainTextResponse("Use 127.0.0.1 or localhost, or set BOXTRAIL_TOKEN.\n", 403)
         return None

@@ -8,12 +8,12 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from boxtrail.runtime.web.feeds import LATENCY_BOUNDS, Feed
+from boxtrail.runtime.web.feeds import LATENCY_BOUNDS, SourceMonitor
 
 _STATES = ("connecting", "live", "reconnecting", "ended")
 
 
-def registry_of(feeds: Sequence[Feed]) -> CollectorRegistry:
+def registry_of(feeds: Sequence[SourceMonitor]) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(_Collector(feeds))
     ProcessCollector(registry=registry)
@@ -21,7 +21,7 @@ def registry_of(feeds: Sequence[Feed]) -> CollectorRegistry:
 
 
 class _Collector:
-    def __init__(self, feeds: Sequence[Feed]) -> None:
+    def __init__(self, feeds: Sequence[SourceMonitor]) -> None:
         self._feeds = feeds
 
     def collect(self) -> Iterator[Metric]:

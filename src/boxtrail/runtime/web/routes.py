@@ -12,14 +12,14 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from boxtrail.runtime.web.events import events
-from boxtrail.runtime.web.feeds import Feed, Journal
+from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.metrics import registry_of
 from boxtrail.runtime.web.views import LONGEST_SIDE, Views
 
 _PAGE = Path(__file__).with_name("page")
 
 
-def application(feeds: Sequence[Feed], journal: Journal, stopping: threading.Event) -> Starlette:
+def application(feeds: Sequence[SourceMonitor], journal: FrameLog, stopping: threading.Event) -> Starlette:
     views, registry = Views(feeds, stopping), registry_of(feeds)
 
     async def view(request: Request) -> Response:

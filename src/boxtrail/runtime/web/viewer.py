@@ -12,8 +12,8 @@ import uvicorn
 from boxtrail.errors import InputError
 from boxtrail.runtime.pipeline.result import Sink, Status
 from boxtrail.runtime.pipeline.run import Run
-from boxtrail.runtime.web.address import DEFAULT_ADDRESS, Address
-from boxtrail.runtime.web.feeds import Feed, Journal
+from boxtrail.runtime.web.address import DEFAULT_ADDRESS, ServerAddress
+from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.guard import RESPONSE_HEADERS, Guard
 from boxtrail.runtime.web.routes import application
 
@@ -27,14 +27,14 @@ class Viewer:
     url: str
 
     def __init__(self, address: str = DEFAULT_ADDRESS, token: str | None = None) -> None:
-        self._address, self._token = Address.from_option(address), (token or "").strip()
+        self._address, self._token = ServerAddress.from_option(address), (token or "").strip()
         if not (self._address.is_loopback or self._token):
             raise InputError(
                 f"--listen {address.strip()} may be reached from other machines; "
                 "set BOXTRAIL_TOKEN to a long password first"
             )
-        self._feeds: list[Feed] = []
-        self._journal = Journal()
+        self._feeds: list[SourceMonitor] = []
+        self._journal = FrameLog()
         self._stopping = threading.Event()
 
     @property
@@ -47,7 +47,7 @@ class Viewer:
 
     def add_source(self, name: str, status: Callable[[], Status]) -> Sink:
         """`status` is called on the server's thread, and must not block."""
-        feed = Feed(name, status, self._journal)
+        feed = SourceMonitor(name, status, self._journal)
         self._feeds.append(feed)
         return feed
 

@@ -20,7 +20,7 @@ from starlette.responses import Response
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.pipeline.result import Result
 from boxtrail.runtime.sinks.drawing import Painter
-from boxtrail.runtime.web.feeds import LOOK_EVERY, Feed
+from boxtrail.runtime.web.feeds import LOOK_EVERY, SourceMonitor
 
 CORE_SHARE = 0.2  # for drawing and encoding, among all viewers; past it they get fewer pictures
 LONGEST_SIDE = 1920
@@ -31,7 +31,7 @@ _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 80)
 
 
 class Views:
-    def __init__(self, feeds: Sequence[Feed], stopping: threading.Event) -> None:
+    def __init__(self, feeds: Sequence[SourceMonitor], stopping: threading.Event) -> None:
         self._feeds, self._stopping = feeds, stopping
         self._run = secrets.token_hex(4)  # tells the page's marks from those of an earlier server
         self._painters: defaultdict[int, Painter] = defaultdict(Painter)
@@ -73,7 +73,7 @@ class Views:
         return pictures, thread_time() - started
 
 
-def _figures(feed: Feed) -> dict[str, object]:
+def _figures(feed: SourceMonitor) -> dict[str, object]:
     fps, latency = feed.pace()
     return {
         "name": feed.name,

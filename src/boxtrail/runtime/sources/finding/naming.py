@@ -10,10 +10,10 @@ import numpy as np
 
 from boxtrail.errors import InputError
 from boxtrail.files import from_home
-from boxtrail.runtime.sources.address import Address, may_be_url, parse_address
-from boxtrail.runtime.sources.base import Parts, Source
+from boxtrail.runtime.sources.address import CameraAddress, may_be_url, parse_address
+from boxtrail.runtime.sources.base import JoinedFiles, Source
 
-Located = Path | Parts | Address | Iterable[np.ndarray] | Source
+Located = Path | JoinedFiles | CameraAddress | Iterable[np.ndarray] | Source
 _One = str | int | os.PathLike[str] | Located
 Sources = _One | Sequence[_One] | Mapping[str, _One | Sequence[_One]]
 
@@ -55,7 +55,7 @@ def split_name(source: _One) -> tuple[str | None, _One]:
 
 def locate(source: _One) -> Located:
     if isinstance(source, int):
-        return Address(str(source), f"webcam {source}", f"webcam{source}")
+        return CameraAddress(str(source), f"webcam {source}", f"webcam{source}")
     if not isinstance(source, str | os.PathLike):
         return source
     if not (text := os.fspath(source)):
@@ -69,8 +69,8 @@ def locate(source: _One) -> Located:
 
 
 def _default_name(source: Located) -> str:
-    if isinstance(source, Address):
+    if isinstance(source, CameraAddress):
         return source.name
-    if isinstance(source, Parts):
+    if isinstance(source, JoinedFiles):
         return source.paths[0].stem
     return (Path(os.path.realpath(source)).stem if isinstance(source, Path) else "") or "frames"

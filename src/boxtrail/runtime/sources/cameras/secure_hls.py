@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes, urljoin
 
 import httpx2
 
-from boxtrail.runtime.sources import tls
+from boxtrail.runtime.sources.cameras import tls
 
 _MOST_BYTES = 256 << 20  # in one segment
 _LINK = re.compile(r'^[^#\s][^\r\n]*|(?<=URI=")[^"\r\n]+', re.MULTILINE)

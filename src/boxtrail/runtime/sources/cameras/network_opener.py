@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 import av
 from av.container import InputContainer
 
-from boxtrail.runtime.sources import tls
-from boxtrail.runtime.sources.address import Address
-from boxtrail.runtime.sources.tls_tunnel import TlsTunnel
+from boxtrail.runtime.sources.address import CameraAddress
+from boxtrail.runtime.sources.cameras import tls
+from boxtrail.runtime.sources.cameras.tls_tunnel import TlsTunnel
 
 if TYPE_CHECKING:
-    from boxtrail.runtime.sources.secure_hls import HlsDownloader
+    from boxtrail.runtime.sources.cameras.secure_hls import HlsDownloader
 
 _HTTP_READ_TIMEOUT = 120.0  # seconds; HLS waits for its next segment inside one read
 # FFmpeg reads up to 30 frames to open a stream. With these it reads two or three, and may not learn the rate.
@@ -27,7 +27,7 @@ LONGEST_OPENING = 2 * (_USUAL_LIMIT + _BRIEF_LIMIT)  # PyAV times connecting and
 class NetworkOpener:
     """`timeout` is the longest silence that is allowed, in seconds. Close it after the container."""
 
-    def __init__(self, address: Address, timeout: float, is_stopped: Callable[[], bool]) -> None:
+    def __init__(self, address: CameraAddress, timeout: float, is_stopped: Callable[[], bool]) -> None:
         self.downloader: HlsDownloader | None = None
         self._address, self._timeout, self._is_stopped = address, timeout, is_stopped
         self._read_timeout = (
@@ -60,7 +60,7 @@ class NetworkOpener:
             self._tunnel.close()
 
     def _open_secure_hls(self, url: str, options: dict[str, str]) -> InputContainer:
-        from boxtrail.runtime.sources.secure_hls import HlsDownloader  # keeps httpx2 out of start-up
+        from boxtrail.runtime.sources.cameras.secure_hls import HlsDownloader  # keeps httpx2 out of start-up
 
         self.downloader = HlsDownloader(url, self._timeout, self._is_stopped)
         options = options | {"http_persistent": "0"}  # FFmpeg can reuse only its own connections

@@ -8,8 +8,8 @@ from PIL import Image
 from toys import index_shown, numbered_scenes, write_video
 
 from boxtrail import InputError
+from boxtrail.runtime.frames.video_pictures import Orientation, VideoPicture
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
 
 CONTAINERS = [
     ("mp4", "libx264"),

@@ -8,11 +8,11 @@ from toys import index_shown, numbered_scenes, write_video
 
 import boxtrail
 from boxtrail import InputError
-from boxtrail.runtime.archive.records import Record, write_record
+from boxtrail.runtime.archive.records import ResultRecord, write_record
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.sources.joined import join_sources
-from boxtrail.runtime.sources.samples import sample_pictures
-from boxtrail.runtime.sources.video import VideoSource
+from boxtrail.runtime.sources.files.samples import sample_pictures
+from boxtrail.runtime.sources.files.video import VideoSource
+from boxtrail.runtime.sources.finding.joining import join_sources
 
 
 def record(folder, suffix="mp4", length=30):
@@ -52,7 +52,7 @@ def test_folders_globs_lists_and_names(tmp_path, monkeypatch):
     a, b, c = paths = tuple(path.relative_to(tmp_path) for path in record(tmp_path / "cam", length=1))
     for result in ("tracked.mp4", "other.partial.mp4"):
         (tmp_path / "cam" / result).write_bytes(a.read_bytes())
-    write_record(tmp_path / "cam/tracked.mp4", Record())
+    write_record(tmp_path / "cam/tracked.mp4", ResultRecord())
     for given, expected in [
         ("cam", {"cam": paths}),
         ("cam/*.mp4", {"cam": paths}),

@@ -14,7 +14,7 @@ from boxtrail.formats.images import IMAGE_SUFFIXES, open_header, read_samples
 from boxtrail.formats.levels import Levels
 from boxtrail.runtime.frames.pictures import ArrayPicture
 from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source, evenly
-from boxtrail.runtime.sources.ordering import in_natural_order
+from boxtrail.runtime.sources.files.ordering import in_natural_order
 
 
 class ImageSource(Source):

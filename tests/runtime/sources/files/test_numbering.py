@@ -3,7 +3,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boxtrail.runtime.sources.numbering import FrameNumbers
+from boxtrail.runtime.sources.files.numbering import FrameNumbers
 
 STAMPS = st.lists(st.integers(1, 5000), min_size=1, max_size=60).map(lambda s: list(itertools.accumulate(s)))
 

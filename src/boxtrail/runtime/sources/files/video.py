@@ -16,10 +16,10 @@ from boxtrail import defaults
 from boxtrail.errors import InputError
 from boxtrail.host import usable_cores
 from boxtrail.limits import MAX_FRAME_PIXELS, check_frame_size
+from boxtrail.runtime.frames.video_pictures import Orientation, VideoPicture
 from boxtrail.runtime.sources.base import TIME_SLACK, Frame, Source
-from boxtrail.runtime.sources.numbering import MOST_REORDERED, FrameNumbers
-from boxtrail.runtime.sources.packets import read_packets
-from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
+from boxtrail.runtime.sources.files.numbering import MOST_REORDERED, FrameNumbers
+from boxtrail.runtime.sources.files.packets import read_packets
 
 logger = logging.getLogger(__name__)
 

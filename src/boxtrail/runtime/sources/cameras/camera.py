@@ -8,12 +8,12 @@ from contextlib import closing
 from time import perf_counter
 
 from boxtrail.errors import InputError
-from boxtrail.runtime.sources import heap
-from boxtrail.runtime.sources.address import Address
+from boxtrail.runtime.frames.video_pictures import Orientation, VideoPicture
+from boxtrail.runtime.sources.address import CameraAddress
 from boxtrail.runtime.sources.base import Frame, Source, wall_clock
-from boxtrail.runtime.sources.connection import CameraHistory, Connection, ReceivedFrame
-from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
-from boxtrail.runtime.sources.webcam import WebcamMode
+from boxtrail.runtime.sources.cameras import heap
+from boxtrail.runtime.sources.cameras.connection import CameraHistory, Connection, ReceivedFrame
+from boxtrail.runtime.sources.cameras.webcam import WebcamMode
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Camera(Source):
     def __init__(
         self,
         name: str,
-        address: Address,
+        address: CameraAddress,
         is_alone: bool,
         webcam_size: str | None = None,
         frame_rate: float | None = None,

@@ -14,12 +14,12 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from boxtrail import defaults
-from boxtrail.runtime.sources import finished_files, tls
-from boxtrail.runtime.sources.address import Address
-from boxtrail.runtime.sources.frame_pace import FramePace
-from boxtrail.runtime.sources.network_opener import LONGEST_OPENING, NetworkOpener
-from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
-from boxtrail.runtime.sources.webcam import UnsupportedModeError, WebcamMode, copy_packet, open_webcam
+from boxtrail.runtime.sources.address import CameraAddress
+from boxtrail.runtime.sources.cameras import finished_files, tls
+from boxtrail.runtime.sources.cameras.frame_pace import FramePace
+from boxtrail.runtime.sources.cameras.network_opener import LONGEST_OPENING, NetworkOpener
+from boxtrail.runtime.sources.cameras.webcam import UnsupportedModeError, WebcamMode, copy_packet, open_webcam
+from boxtrail.runtime.sources.files.video import configure_decoder, main_video_stream
 
 # In seconds.
 OPEN_TIMEOUT = 10.0
@@ -89,7 +89,7 @@ def _seconds(packet: av.Packet, ticks: int | None) -> float | None:
 
 
 class Connection:
-    def __init__(self, address: Address, mode: WebcamMode, history: CameraHistory) -> None:
+    def __init__(self, address: CameraAddress, mode: WebcamMode, history: CameraHistory) -> None:
         self._address, self._mode, self._started = address, mode, perf_counter()
         history.pace = history.pace.for_next_connection(self._started)
         self._segments, self._pace, self._replays = history.segments, history.pace, history.replays

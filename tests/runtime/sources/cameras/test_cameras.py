@@ -31,7 +31,7 @@ from camera_rig import (
 from toys import index_shown, numbered_scenes
 
 import boxtrail
-from boxtrail.runtime.sources import connection
+from boxtrail.runtime.sources.cameras import connection
 
 AS_A_CAMERA = {"g": "10", "bf": "0"}
 

@@ -12,7 +12,7 @@ from camera_rig import Quiet, followed, http_server, wait_until
 from toys import index_shown, numbered_scenes
 
 import boxtrail
-from boxtrail.runtime.sources import finished_files
+from boxtrail.runtime.sources.cameras import finished_files
 
 # Codec, its options, and the container's. None of these files states its duration.
 FORMATS = {

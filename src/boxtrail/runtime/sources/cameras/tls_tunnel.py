@@ -12,7 +12,7 @@ import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from boxtrail.runtime.sources import tls
+from boxtrail.runtime.sources.cameras import tls
 
 _CHUNK = 1 << 16  # more than a TLS record, so that a read leaves nothing decrypted behind
 

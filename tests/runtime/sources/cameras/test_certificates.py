@@ -27,7 +27,7 @@ from camera_rig import (
 from toys import numbered_scenes
 
 import boxtrail
-from boxtrail.runtime.sources.tls_tunnel import TlsTunnel
+from boxtrail.runtime.sources.cameras.tls_tunnel import TlsTunnel
 
 AS_A_CAMERA = {"g": "10", "bf": "0"}
 

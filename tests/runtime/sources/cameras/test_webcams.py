@@ -18,8 +18,8 @@ import toys
 
 from boxtrail import InputError
 from boxtrail.runtime.sources.address import parse_address
-from boxtrail.runtime.sources.camera import Camera
-from boxtrail.runtime.sources.webcam import UnsupportedModeError, WebcamMode, locate, open_webcam
+from boxtrail.runtime.sources.cameras.camera import Camera
+from boxtrail.runtime.sources.cameras.webcam import UnsupportedModeError, WebcamMode, locate, open_webcam
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_a_damaged_frame_is_dropped_and_the_webcam_stays_open(run_with_webcam, t
 OPEN_EACH = """
 import json, sys, boxtrail
 from boxtrail.runtime.sources.address import parse_address
-from boxtrail.runtime.sources.camera import Camera
+from boxtrail.runtime.sources.cameras.camera import Camera
 def opened(size, rate):
     camera = Camera("desk", parse_address("90"), True, size, rate)
     try:

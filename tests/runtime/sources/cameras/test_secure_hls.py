@@ -23,7 +23,7 @@ from camera_rig import (
 from toys import index_shown, numbered_scenes
 
 import boxtrail
-from boxtrail.runtime.sources import secure_hls
+from boxtrail.runtime.sources.cameras import secure_hls
 
 AS_A_CAMERA = {"g": "10", "bf": "0"}
 

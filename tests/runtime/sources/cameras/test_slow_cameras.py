@@ -9,8 +9,8 @@ from camera_rig import Mjpeg, Publisher, Server, http_server
 from toys import index_shown, numbered_scenes
 
 import boxtrail
-from boxtrail.runtime.sources import connection
-from boxtrail.runtime.sources.frame_pace import FramePace
+from boxtrail.runtime.sources.cameras import connection
+from boxtrail.runtime.sources.cameras.frame_pace import FramePace
 
 
 def paced(arrivals, timestamps=None, pace=None):

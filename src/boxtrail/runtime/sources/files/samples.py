@@ -12,13 +12,11 @@ from boxtrail.errors import InputError
 from boxtrail.limits import MAX_FRAME_PIXELS
 from boxtrail.runtime.frames.footage import Footage
 from boxtrail.runtime.frames.pictures import ArrayPicture, Picture
-from boxtrail.runtime.sources import Source, SourceLike, open_source
-from boxtrail.runtime.sources.base import SAMPLE_COUNT, Parts, evenly
-from boxtrail.runtime.sources.images import ImageSource
-from boxtrail.runtime.sources.video import configure_decoder, main_video_stream
-from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
-
-__all__ = ["evenly", "footage_of", "opening_pictures", "sample_pictures"]
+from boxtrail.runtime.frames.video_pictures import Orientation, VideoPicture
+from boxtrail.runtime.sources.base import SAMPLE_COUNT, JoinedFiles, Source, evenly
+from boxtrail.runtime.sources.files.images import ImageSource
+from boxtrail.runtime.sources.files.opening import SourceLike, open_source
+from boxtrail.runtime.sources.files.video import configure_decoder, main_video_stream
 
 _OPENING = 160  # frames of a video that are decoded; of the rest, only a few keyframes are
 
@@ -32,7 +30,7 @@ def sample_pictures(source: Source) -> Iterator[Picture]:
     """Always the same ones, from all over it. What can be read only once gives its first."""
     if source.stored is None:
         yield source.first
-    elif isinstance(source.stored, Parts):
+    elif isinstance(source.stored, JoinedFiles):
         paths = evenly(source.stored.paths)
         count = 0
         for path in paths:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from boxtrail.formats.images import read_upright
 from boxtrail.runtime.sources import open_source
-from boxtrail.runtime.sources.ordering import in_natural_order
+from boxtrail.runtime.sources.files.ordering import in_natural_order
 
 RAMP = np.tile(np.arange(256).repeat(3), (8, 1))
 

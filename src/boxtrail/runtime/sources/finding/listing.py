@@ -13,8 +13,8 @@ from boxtrail.errors import InputError
 from boxtrail.files import from_home
 from boxtrail.formats.images import IMAGE_SUFFIXES, walk_files
 from boxtrail.formats.sequences import VIDEO_SUFFIXES
-from boxtrail.runtime.sources.naming import Located, locate, split_name
-from boxtrail.runtime.sources.result_names import is_partial, is_result
+from boxtrail.runtime.sources.finding.naming import Located, locate, split_name
+from boxtrail.runtime.sources.finding.result_names import is_partial, is_result
 
 logger = logging.getLogger(__name__)
 

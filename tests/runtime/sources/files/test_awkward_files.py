@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from boxtrail.runtime.detection.finders import ModelFinders
 
 import boxtrail
 from boxtrail.boxes import iou_matrix
-from boxtrail.runtime.detection.finders import ModelFinders
 from boxtrail.runtime.sources import open_source
 
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from boxtrail.runtime.sources.address import Address
+from boxtrail.runtime.sources.address import CameraAddress
 
 # On Linux, PyAV's FFmpeg looks for trusted certificates only where Red Hat keeps them.
 FFMPEG_BUNDLE = Path("/etc/pki/tls/cert.pem")
@@ -32,7 +32,7 @@ def ffmpeg_options() -> dict[str, str]:
     return {"ca_file": str(bundle)} if bundle else {}
 
 
-def needs_own_hls_client(address: Address) -> bool:
+def needs_own_hls_client(address: CameraAddress) -> bool:
     """FFmpeg does not use `ca_file` for an HLS stream's playlists and segments."""
     lacks_bundle = sys.platform == "linux" and not FFMPEG_BUNDLE.exists()
     is_secure_hls = address.scheme == "https" and ".m3u8" in address.target

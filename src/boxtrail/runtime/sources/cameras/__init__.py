@@ -1,0 +1,1 @@
+"""Frames from webcams and network streams."""
