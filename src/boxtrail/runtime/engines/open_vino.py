@@ -70,10 +70,11 @@ class OpenVinoEngine(Engine):
                 graph, levels = cut_head(_vendor(), graph, output_filter.classes)
             graph = _with_pixel_input(graph, self.model.channels)
             copies = [_core().compile_model(graph, "CPU", settings) for _ in range(count // streams)]
-            requests = [_InferRequest(compiled, streams > 1) for compiled in copies for _ in range(streams)]
+            names, is_shared = self.model.outputs, streams > 1
+            sessions = [_OpenVinoSession(copy, is_shared, names) for copy in copies for _ in range(streams)]
         if output_filter and levels:
-            return [_SparseSession(request, self.model, levels, output_filter) for request in requests]
-        return [_WholeSession(request, self.model.outputs) for request in requests]
+            return [_SparseSession(session, self.model, levels, output_filter) for session in sessions]
+        return list(sessions)
 
 
 def _with_pixel_input(graph: Any, channels: int) -> Any:
@@ -90,12 +91,16 @@ def _with_pixel_input(graph: Any, channels: int) -> Any:
     return steps.build()
 
 
-class _InferRequest:
-    def __init__(self, compiled: Any, is_shared: bool) -> None:
-        self._request, self._is_shared = compiled.create_infer_request(), is_shared
+class _OpenVinoSession:
+    def __init__(self, compiled: Any, is_shared: bool, names: tuple[str, ...]) -> None:
+        self._request, self._is_shared, self._names = compiled.create_infer_request(), is_shared, names
         batch = self._request.get_input_tensor().data
         batch[:] = 0
         self.pixels: np.ndarray = batch[0]
+
+    def infer(self) -> Outputs:
+        self.run()
+        return dict(zip(self._names, self.outputs(), strict=True))
 
     def run(self) -> None:
         if self._is_shared:  # plain calls from several threads could all land on one stream
@@ -108,20 +113,11 @@ class _InferRequest:
         return [tensor.data[0] for tensor in self._request.output_tensors]
 
 
-class _WholeSession:
-    def __init__(self, request: _InferRequest, names: tuple[str, ...]) -> None:
-        self._request, self._names, self.pixels = request, names, request.pixels
-
-    def infer(self) -> Outputs:
-        self._request.run()
-        return dict(zip(self._names, self._request.outputs(), strict=True))
-
-
 class _SparseSession:
     """Runs a graph from `cut_head`, then computes boxes only for the anchors that scored."""
 
     def __init__(
-        self, trunk: _InferRequest, model: ModelFile, levels: list[HeadLevel], output_filter: OutputFilter
+        self, trunk: _OpenVinoSession, model: ModelFile, levels: list[HeadLevel], output_filter: OutputFilter
     ) -> None:
         self._trunk, self.pixels, self._first = trunk, trunk.pixels, model.outputs[0]
         buffers = iter(trunk.outputs())  # their shapes are static, so every run refills them
