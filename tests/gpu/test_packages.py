@@ -83,10 +83,10 @@ def test_a_gpu_is_never_replaced_by_the_cpu(no_gpu, toy_model, options):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        ("best.engine", {"device": "cpu"}, "runs only with --engine tensorrt"),
-        ("best.engine", {"engine": "torch"}, "runs only with --engine tensorrt"),
-        ("best.pt", {"engine": "tensorrt", "device": "cpu"}, "pass --device cuda"),
-        ("best.pt", {"engine": "openvino", "device": "cuda"}, "pass --device cpu"),
+        ("best.engine", {"device": "cpu"}, "runs only with engine tensorrt"),
+        ("best.engine", {"engine": "torch"}, "runs only with engine tensorrt"),
+        ("best.pt", {"engine": "tensorrt", "device": "cpu"}, "pass device cuda"),
+        ("best.pt", {"engine": "openvino", "device": "cuda"}, "pass device cpu"),
         ("best.pt", {"device": "mps"}, "choose auto, cpu, cuda or cuda:N"),
     ],
 )

@@ -100,18 +100,18 @@ def test_the_command_writes_a_static_model_with_its_names(cli, coco_weights, dat
 @pytest.mark.parametrize(
     ("model", "out", "options", "cause"),
     [
-        ("best.pt", "taken.onnx", {}, "pass --overwrite"),
+        ("best.pt", "taken.onnx", {}, "pass overwrite"),
         ("best.pt", "best.pt", {"overwrite": True}, "must end in .onnx"),
         ("taken.onnx", "new.onnx", {}, "already ONNX"),
         ("missing.pt", "new.onnx", {}, "there is no model"),
         ("best.pt", "new.onnx", {"precision": "bf16"}, "fp32, fp16 or int8"),
-        ("best.pt", "new.onnx", {"precision": "int8"}, "pass --source"),
+        ("best.pt", "new.onnx", {"precision": "int8"}, "pass source"),
         ("best.pt", "new.onnx", {"file_format": "tensorrt"}, "must end in .engine"),
         ("best.pt", "new.engine", {"file_format": "tensorrt", "dynamic": True}, "one size"),
-        ("best.pt", "new.engine", {"file_format": "tensorrt", "device": "cpu"}, "pass --device cuda"),
-        ("best.pt", "new.onnx", {"device": "cuda"}, "leave out --device"),
+        ("best.pt", "new.engine", {"file_format": "tensorrt", "device": "cpu"}, "pass device cuda"),
+        ("best.pt", "new.onnx", {"device": "cuda"}, "leave out device"),
         ("best.pt", "new.tflite", {"file_format": "tflite"}, "onnx or tensorrt"),
-        ("best.pt", "new.onnx", {"imgsz": "big"}, "--imgsz"),
+        ("best.pt", "new.onnx", {"imgsz": "big"}, "imgsz takes"),
     ],
 )
 def test_mistakes_are_refused_before_any_work(tmp_path, model, out, options, cause):
