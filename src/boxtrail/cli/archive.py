@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
@@ -40,7 +40,7 @@ def is_wanted(
     resume: bool,
     cluster: str | None,
 ) -> bool:
-    """Files go one after another, unless one of the `live` options or a shared output joins them."""
+    """Whether to track the files one after another. A `live` option or a shared output runs them together."""
     from boxtrail.runtime.archive.job import shared_output
 
     count = len(found.places)
@@ -59,46 +59,25 @@ def is_wanted(
 
 
 def track_all(archive: "Archive", as_json: bool) -> None:
-    totals, started = _Totals(), perf_counter()
-    sources: dict[str, VideoOutcome] = {}
+    outcomes: list[VideoOutcome] = []
+    started = perf_counter()
     try:
         with (
             console.progress("Videos", len(archive)) as advance,
             redirect_stdout(sys.stderr),  # Ray prints its warnings
-            closing(iter(archive)) as outcomes,
+            closing(iter(archive)) as finishing,
         ):
-            for outcome in outcomes:
-                totals.add(outcome)
-                if as_json:
-                    sources[outcome.name] = outcome
+            for outcome in finishing:
+                outcomes.append(outcome)
                 _describe(outcome)
                 advance()
     except KeyboardInterrupt:
-        _report(totals, sources, len(archive), perf_counter() - started, as_json)
+        _report(outcomes, len(archive), perf_counter() - started, as_json)
         console.say("Run it again with --resume to do the rest.")
         raise
-    _report(totals, sources, len(archive), perf_counter() - started, as_json)
-    if failed := totals.videos["failed"]:
-        raise BoxtrailError(f"{failed} of {len(archive)} videos were skipped, or read only in part")
-
-
-class _Totals:
-    """Frames and tracks are those of this run, and not those of the results that it kept."""
-
-    def __init__(self) -> None:
-        self.videos = Counter(tracked=0, reused=0, failed=0)
-        self.frames = self.with_tiny_objects = 0
-        self.by_class: Counter[str] = Counter()
-        self.setup: dict[str, Any] = dict.fromkeys(("engine", "device", "precision", "input_shape"))
-
-    def add(self, outcome: "VideoOutcome") -> None:
-        self.videos["failed" if outcome.error else "reused" if outcome.is_reused else "tracked"] += 1
-        if summary := outcome.summary:
-            self.setup = {key: getattr(summary, key) for key in self.setup}
-            if not outcome.is_reused:
-                self.frames += summary.frames
-                self.with_tiny_objects += summary.tiny_share > 0.5
-                self.by_class.update(summary.tracks_by_class)
+    _report(outcomes, len(archive), perf_counter() - started, as_json)
+    if failed := sum(bool(outcome.error) for outcome in outcomes):
+        raise BoxtrailError(f"{failed} of {plural(len(archive), 'video')} could not be tracked to the end")
 
 
 def _describe(outcome: "VideoOutcome") -> None:
@@ -109,48 +88,51 @@ def _describe(outcome: "VideoOutcome") -> None:
     elif summary and not outcome.is_reused:
         sizes = f"{plural(summary.frames, 'frame')}, {plural(summary.tracks, 'track')}"
         console.say(f"{outcome.name}: {sizes}; wrote {places}")
-        for region, figures in summary.counts.items():
-            console.say(
-                f"  {region}: " + ", ".join(f"{key} {round(value, 1)}" for key, value in figures.items())
-            )
 
 
-def _report(
-    totals: _Totals, sources: Mapping[str, "VideoOutcome"], count: int, seconds: float, as_json: bool
-) -> None:
-    videos, setup, fps = totals.videos, totals.setup, totals.frames / seconds
+def _report(outcomes: Sequence["VideoOutcome"], count: int, seconds: float, as_json: bool) -> None:
+    """The totals leave out the videos that --resume found done. The counts of lines and zones come last."""
+    videos = Counter(tracked=0, reused=0, failed=0)
+    videos.update("failed" if each.error else "reused" if each.is_reused else "tracked" for each in outcomes)
+    new = [each.summary for each in outcomes if each.summary and not each.is_reused]
+    frames = sum(summary.frames for summary in new)
+    by_class = dict(sum((Counter(summary.tracks_by_class) for summary in new), Counter()).most_common())
+    last = next((each.summary for each in reversed(outcomes) if each.summary), None)
+    setup = {key: last and getattr(last, key) for key in ("engine", "device", "precision", "input_shape")}
+    if frames and last and last.input_shape:
+        detector = (
+            f"{last.engine} on {last.device}, {last.precision}, {last.input_shape[1]}x{last.input_shape[0]}"
+        )
+        console.say(f"{plural(frames, 'frame')} in {seconds:.2f} s: {frames / seconds:.0f} FPS ({detector})")
+    if tiny := sum(summary.tiny_share > 0.5 for summary in new):
+        console.say(f"In {plural(tiny, 'video')} most objects were tiny; try a larger --imgsz.")
     console.say(
-        f"Videos: {videos['tracked']} tracked, {videos['reused']} already done, "
-        f"{videos['failed']} failed, of {count}"
+        plural(count, "video")
+        + ": {tracked} tracked, {reused} already done, {failed} failed".format(**videos)
     )
-    if totals.frames:
-        height, width = setup["input_shape"]
-        detector = f"{setup['engine']} on {setup['device']}, {setup['precision']}, {width}x{height}"
-        console.say(f"{plural(totals.frames, 'frame')} in {seconds:.2f} s: {fps:.0f} FPS ({detector})")
-    if tiny := totals.with_tiny_objects:
-        console.say(f"In {tiny} of them most objects were tiny for the detector; try a larger --imgsz.")
+    if tracks := sum(by_class.values()):
+        console.say(f"{plural(tracks, 'track')}: " + ", ".join(f"{name} {n}" for name, n in by_class.items()))
+    for outcome in outcomes:
+        for region, figures in outcome.summary.counts.items() if outcome.summary else ():
+            listing = ", ".join(f"{key} {round(value, 1)}" for key, value in figures.items())
+            console.say(f"{outcome.name}, {region}{' (incomplete)' if outcome.error else ''}: {listing}")
     if as_json:
         report = {
-            "frames": totals.frames,
+            "frames": frames,
             "dropped": 0,
-            "tracks": totals.by_class.total(),
-            "tracks_by_class": dict(totals.by_class.most_common()),
+            "tracks": tracks,
+            "tracks_by_class": by_class,
             "seconds": seconds,
-            "fps": fps,
+            "fps": frames / seconds,
             **setup,
             "videos": videos,
             "complete": videos["tracked"] + videos["reused"] == count,
-            "outputs": [path for outcome in sources.values() for path in outcome.outputs],
-            "sources": {name: _as_json(outcome) for name, outcome in sources.items()},
+            "outputs": [path for outcome in outcomes for path in outcome.outputs],
+            "sources": {outcome.name: _as_json(outcome) for outcome in outcomes},
         }
         print(json.dumps(report, default=str))
 
 
 def _as_json(outcome: "VideoOutcome") -> dict[str, Any]:
-    return {
-        **(asdict(outcome.summary) if outcome.summary else {}),
-        "video": outcome.video,
-        "outputs": outcome.outputs,
-        "error": outcome.error,
-        "reused": outcome.is_reused,
-    }
+    own = {"video": outcome.video, "outputs": outcome.outputs, "error": outcome.error}
+    return (asdict(outcome.summary) if outcome.summary else {}) | own | {"reused": outcome.is_reused}

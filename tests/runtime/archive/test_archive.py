@@ -13,12 +13,15 @@ import av
 import psutil
 import pytest
 import toys
-from boxtrail.runtime.pipeline.stream import Stream
 
 import boxtrail
 from boxtrail import InputError
-from boxtrail.runtime.archive.job import Job
+from boxtrail.runtime.archive.job import ArchiveJob
 from boxtrail.runtime.detection import detector
+from boxtrail.runtime.options import SourceOptions
+from boxtrail.runtime.pipeline.run import Run
+from boxtrail.runtime.pipeline.running_source import RunningSource
+from boxtrail.runtime.pipeline.tracking import SourceTracker
 
 OUT = "runs/{source}.csv"
 
@@ -69,6 +72,13 @@ def test_the_command_skips_bad_videos_and_gives_the_others_what_they_get_alone(c
     assert Path("runs/b.csv").read_text() == Path("alone.csv").read_text()
 
 
+def test_the_command_ends_with_the_counts_even_of_a_video_that_was_already_done(cli, toy_model):
+    words = "track", "videos/a.mp4", "--model", toy_model, "--out", OUT, "--line=gate=64,0,64,128", "--resume"
+    first, again = (cli(*words).stderr.splitlines() for _ in range(2))
+    assert first[-3] == "1 video: 1 tracked, 0 already done, 0 failed" and first[-1].startswith("a, gate: ")
+    assert again[-2:] == ["1 video: 0 tracked, 1 already done, 0 failed", first[-1]]
+
+
 def test_the_model_is_compiled_once_and_nothing_of_a_video_is_kept(toy_model, monkeypatch, request):
     calls = []
 
@@ -87,7 +97,8 @@ def test_the_model_is_compiled_once_and_nothing_of_a_video_is_kept(toy_model, mo
         assert not outcome.error
         if index in (2, 31):
             heavy = sum(
-                type(each) in (Stream, av.VideoCodecContext, av.VideoFrame) for each in gc.get_objects()
+                type(each) in (Run, RunningSource, SourceTracker, av.VideoCodecContext, av.VideoFrame)
+                for each in gc.get_objects()
             )
             held.append((heavy, psutil.Process().num_fds()))
     assert calls == ["load_model", "open_sessions"]
@@ -117,11 +128,22 @@ def test_resume_redoes_only_what_changed(run, redone, toy_model):
 
 def test_the_fingerprint_covers_every_option_and_the_content_of_files(toy_model):
     def fingerprint(**options):
-        return Job.of({"model": toy_model, **options}, [], False).fingerprint
+        return ArchiveJob.of(SourceOptions(**{"model": toy_model, **options}), []).fingerprint
 
+    changes = {
+        **dict.fromkeys(["classes", "imgsz", "engine", "device", "precision", "crop"], "other"),
+        **dict.fromkeys(["lines", "zones", "ignore", "anchor", "webcam_size"], "other"),
+        **dict.fromkeys(["conf", "nms_iou", "min_score", "margin", "min_duration"], 0.123),
+        **dict.fromkeys(
+            ["max_detections", "detect_every", "frame_rate", "start", "duration", "max_frames"], 7
+        ),
+        "nms": "soft",
+        "fill_gaps": True,
+        "realtime": True,
+    }
     names = inspect.signature(boxtrail.track).parameters.keys()
-    plain = names - {"source", "series", "detections", "model", "tracker"}
-    prints = [fingerprint(), *(fingerprint(**{name: "other"}) for name in plain)]
+    assert changes.keys() == names - {"source", "join", "detections", "model", "tracker"}
+    prints = [fingerprint(), *(fingerprint(**{name: value}) for name, value in changes.items())]
     for name in ("bytetrack", "botsort"):
         Path("tracker.yaml").write_text(f"tracker_type: {name}")
         prints.append(fingerprint(tracker="tracker.yaml"))
@@ -168,7 +190,7 @@ def test_resume_keeps_the_results_of_a_deleted_video_of_the_same_name(run, redon
 def test_after_a_failed_attempt_the_old_result_is_still_ours_and_still_old(run, redone, monkeypatch):
     run()
     with monkeypatch.context() as patch:
-        patch.setattr(Stream, "flush", lambda stream: 1 / 0)
+        patch.setattr(SourceTracker, "flush", lambda tracker: 1 / 0)
         assert run(resume=True, classes="red")["a"].error
     assert results() == ["a.csv", "a.partial.csv", "b.csv", "b.partial.csv"]
     assert redone(classes="red") == ["a", "b"]
@@ -176,7 +198,14 @@ def test_after_a_failed_attempt_the_old_result_is_still_ours_and_still_old(run, 
 
 
 def test_a_file_that_appears_while_its_video_is_tracked_is_not_replaced(run, monkeypatch):
-    monkeypatch.setattr(Stream, "end", lambda stream: stream.name == "a" and Path("runs/a.csv").touch())
+    end = RunningSource.end
+
+    def make_the_file_and_end(source, is_whole):
+        if source.name == "a":
+            Path("runs/a.csv").touch()
+        return end(source, is_whole)
+
+    monkeypatch.setattr(RunningSource, "end", make_the_file_and_end)
     assert "appeared during the run" in (run(resume=True)["a"].error or "")
     assert results() == ["a.csv", "a.partial.csv", "b.csv"] and not Path("runs/a.csv").read_text()
 
@@ -233,6 +262,7 @@ def test_resume_finishes_a_run_that_was_ended(ending, toy_model, run):
         ({"events": "all.csv"}, "{source}"),
         ({"out": "{source}.xyz"}, "format"),
         ({"detections": "det.txt"}, "replays one file"),
+        ({"join": True}, "one recording"),
         ({"videos": "0"}, "not cameras"),
     ],
 )

@@ -115,6 +115,12 @@ def test_a_mistake_in_the_options_ends_the_run_with_its_own_message(cluster, rem
     assert command.returncode == 2 and "green" in errors.splitlines()[-1] and "Traceback" not in errors
 
 
+def test_a_worker_that_the_command_started_names_options_by_their_flags(cluster, remote):
+    words = ["videos/b.mp4", "--model=toy.onnx", "--start=1h", "--cluster", cluster.address]
+    command = cluster.start(sys.executable, "-m", "boxtrail", "track", *words, cwd=remote[0])
+    assert "no frame to track from --start" in command.communicate(timeout=PATIENCE)[1]
+
+
 @pytest.mark.parametrize(
     ("nodes", "on_gpu", "needs"),
     [

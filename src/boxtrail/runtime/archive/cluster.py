@@ -1,6 +1,5 @@
 """An archive on a Ray cluster: a task for each video, in processes that keep their engine between tasks."""
 
-import hashlib
 import itertools
 import logging
 import os
@@ -20,11 +19,12 @@ from typing import Any
 
 from boxtrail import vendors
 from boxtrail.errors import BoxtrailError, InputError
-from boxtrail.files import atomic_path, reporting_write_errors
-from boxtrail.host import cache_folder, limit_cores
+from boxtrail.files import reporting_write_errors
+from boxtrail.host import limit_cores
 from boxtrail.runtime.archive.job import ArchiveJob, ArchiveVideo, VideoOutcome, portable_model, with_paths
 from boxtrail.runtime.archive.worker import ArchiveWorker, failed
 from boxtrail.runtime.engines import wanted_gpu
+from boxtrail.runtime.models import cache
 from boxtrail.runtime.sources.finding.result_names import record_folder
 
 logger = logging.getLogger(__name__)
@@ -37,8 +37,7 @@ _HOST_AND_PORT = re.compile(r"\[?([\w.:-]+?)\]?:([0-9]{1,5})")
 
 def track_on_cluster(address: str, job: ArchiveJob, videos: Iterable[ArchiveVideo]) -> Iterator[VideoOutcome]:
     options = job.options
-    gpu = wanted_gpu(options.model_name, options.engine, options.device)
-    if gpu:
+    if gpu := wanted_gpu(options.model_name, options.engine, options.device):
         raise InputError("a cluster gives each worker its own GPU, so pass --device cuda with no number")
     model = portable_model(options.model_name)
     with _connection(address) as ray:
@@ -47,7 +46,8 @@ def track_on_cluster(address: str, job: ArchiveJob, videos: Iterable[ArchiveVide
         # Without max_calls=0, Ray ends a GPU's process after every task.
         task = ray.remote(**needs, max_retries=_RETRIES, max_calls=0)(_track_remotely)
         # In a list, Ray passes the reference and not the model, which only a new worker needs.
-        parcel = [ray.put((job, *model, needs["num_cpus"], metadata.version("boxtrail")))]
+        setup = job, *model, needs["num_cpus"], metadata.version("boxtrail"), BoxtrailError.shows_flags
+        parcel = [ray.put(setup)]
         most_pending = int(sum(node.get("CPU", 0) for node in nodes)) + _QUEUED
         waiting, told = iter(videos), set()
         pending: dict[Any, ArchiveVideo] = {}
@@ -62,7 +62,6 @@ def track_on_cluster(address: str, job: ArchiveJob, videos: Iterable[ArchiveVide
                 for level, message in messages:
                     if level >= logging.WARNING or message not in told:  # every worker says how it started
                         logger.log(level, "%s", message)
-                    if level < logging.WARNING:
                         told.add(message)
                 yield outcome
         finally:
@@ -71,7 +70,7 @@ def track_on_cluster(address: str, job: ArchiveJob, videos: Iterable[ArchiveVide
 
 
 def worker_needs(nodes: Sequence[Mapping[str, float]], on_gpu: bool) -> dict[str, int]:
-    """One CPU; or a GPU and, to decode for it, as many CPUs as every GPU can have."""
+    """A worker needs one CPU, or else one GPU and that GPU's share of the CPUs, which decode for it."""
     kind = "GPU" if on_gpu else "CPU"
     if not (able := [node for node in nodes if node.get(kind)]):
         raise InputError(f"no node of the cluster has a {kind}; start one that does")
@@ -85,7 +84,10 @@ def _connection(address: str) -> Iterator[Any]:
     vendors.require("ray", "--cluster")
     # Otherwise Ray opens a socket to a public DNS server to learn this machine's address. A program that only
     # joins a cluster gets that from its node. Ray reads this once, at its import.
-    with _environment_variable("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"):
+    with ExitStack() as stack:
+        if (variable := "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") not in os.environ:
+            os.environ[variable] = "0"
+            stack.callback(os.environ.pop, variable)
         ray = vendors.load("ray", "--cluster")
     if ray.is_initialized():  # by the caller, who will end it too
         yield ray
@@ -106,15 +108,6 @@ def _connection(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-@contextmanager
-def _environment_variable(name: str, default: str) -> Iterator[None]:
-    with ExitStack() as stack:
-        if name not in os.environ:
-            os.environ[name] = default
-            stack.callback(os.environ.pop, name)
-        yield
-
-
 def _check_reachable(address: str) -> None:
     if address == "auto":
         return
@@ -127,7 +120,7 @@ def _check_reachable(address: str) -> None:
 
 
 def _for_sending(video: ArchiveVideo) -> ArchiveVideo:
-    """With whole paths. The folders that are made here prove to a worker that it shares this storage."""
+    """Make the paths absolute. The record folders made here show a worker that it shares this storage."""
     for path in video.targets:
         with reporting_write_errors(path):
             record_folder(path).mkdir(parents=True, exist_ok=True)
@@ -151,7 +144,7 @@ def _collect(ray: Any, reference: Any, video: ArchiveVideo) -> tuple[VideoOutcom
 
 
 def _track_remotely(parcel: list[Any], video: ArchiveVideo) -> tuple[VideoOutcome, list[tuple[int, str]]]:
-    """With what was logged, by level."""
+    """Runs on a worker. Returns the outcome, and the level and text of each message that was logged."""
     for path in video.targets:
         if not record_folder(path).is_dir():
             raise InputError(
@@ -166,7 +159,8 @@ def _track_remotely(parcel: list[Any], video: ArchiveVideo) -> tuple[VideoOutcom
 
 @lru_cache(maxsize=1)
 def _warm_worker(reference: Any) -> tuple[ArchiveWorker, SimpleQueue[logging.LogRecord]]:
-    job, content, suffix, cores, version = vendors.load("ray", "--cluster").get(reference)
+    job, content, suffix, cores, version, shows_flags = vendors.load("ray", "--cluster").get(reference)
+    BoxtrailError.shows_flags = shows_flags
     if (own := metadata.version("boxtrail")) != version:
         raise InputError(f"the node {socket.gethostname()} has Boxtrail {own}; install {version} there")
     limit_cores(max(1, cores))
@@ -174,12 +168,6 @@ def _warm_worker(reference: Any) -> tuple[ArchiveWorker, SimpleQueue[logging.Log
     root = logging.getLogger("boxtrail")
     root.handlers = [QueueHandler(log)]
     root.setLevel(logging.INFO)
-    return ArchiveWorker(replace(job, options=replace(job.options, model=_stored(content, suffix)))), log
-
-
-def _stored(content: bytes, suffix: str) -> Path:
-    path = cache_folder() / "models" / f"sent-{hashlib.sha256(content).hexdigest()[:24]}{suffix}"
-    if not (path.is_file() and path.read_bytes() == content):
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(content)
-    return path
+    if cache.read(model := cache.entry("models", content, suffix)) != content:
+        cache.write(model, content)
+    return ArchiveWorker(replace(job, options=replace(job.options, model=model))), log

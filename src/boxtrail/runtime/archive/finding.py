@@ -12,7 +12,7 @@ from pathlib import Path
 from boxtrail.errors import InputError
 from boxtrail.formats.images import IMAGE_SUFFIXES
 from boxtrail.runtime.sinks.outputs import as_file_name
-from boxtrail.runtime.sources.finding.listing import absolute, list_videos, name_and_place
+from boxtrail.runtime.sources.finding.listing import absolute, list_videos, name_and_place, root_of
 from boxtrail.runtime.sources.finding.naming import Located, name_sources
 
 _LONGEST_NAME = 160  # bytes; a disk takes 255, and the output's name adds its own
@@ -32,7 +32,7 @@ class _Video:
 
 
 def find_sources(given: Sequence[str | os.PathLike[str]]) -> FoundSources:
-    """Sources that are neither folders of videos nor globs pass through."""
+    """Expand folders and globs into their videos, and name each. Other sources are kept as they are."""
     videos: list[_Video] = []
     cameras = []
     is_expanded = False
@@ -40,12 +40,12 @@ def find_sources(given: Sequence[str | os.PathLike[str]]) -> FoundSources:
         name, place = name_and_place(source)
         if not isinstance(place, Path):
             cameras.append(source)
-        elif (found := list_videos(place)) is None:
+        elif not (paths := list_videos(place)):
             videos.append(_Video(path=place, name=name or absolute(place).stem, is_named=bool(name)))
         else:
             is_expanded = True
-            prefix = f"{name}_" if name else ""
-            videos += [_Video(path, prefix + _joined(path, found.root)) for path in found.paths]
+            prefix, root = f"{name}_" if name else "", root_of(place)
+            videos += [_Video(path, prefix + _joined(path, root)) for path in paths]
     if not is_expanded and (cameras or len(videos) < 2):
         return FoundSources(name_sources(list(given)), False)
     if cameras:
@@ -63,7 +63,7 @@ def _without_repeats(videos: list[_Video]) -> list[_Video]:
 
 
 def _under_unique_names(videos: list[_Video]) -> dict[str, Located]:
-    """Names that clash grow until they do not. The order of the videos has no say, as --resume needs."""
+    """Lengthen names until none clash. They must not depend on the videos' order, or --resume would fail."""
     common = Path(os.path.commonpath([absolute(video.path).parent for video in videos]))
     choices = [_names(video, common) for video in videos]
     names = [next(each) for each in choices]
@@ -80,7 +80,7 @@ def _under_unique_names(videos: list[_Video]) -> dict[str, Located]:
 
 
 def _names(video: _Video, common: Path) -> Iterator[str]:
-    """Ever more particular ones."""
+    """Names to try in turn: `a`, `day1_a`, `day1_a_mp4`, and then `day1_a_` with a hash."""
     yield _shortened(video.name)
     path = absolute(video.path)
     yield _shortened(with_folders := _joined(path, common))

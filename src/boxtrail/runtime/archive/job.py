@@ -1,4 +1,4 @@
-"""What is to be done with every video of an archive, and what came of one."""
+"""The options that all of an archive's videos share, one video's files, and the outcome of tracking it."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ from boxtrail.validation import values_of
 
 
 def shared_output(files: OutputOptions, source_count: int) -> Path | None:
-    """An output that is not a file of one source alone."""
+    """The first output that is standard output, or that several sources would write to."""
     for _, path in files.files:
         if path == STANDARD_OUTPUT or (source_count > 1 and PLACEHOLDER not in str(path)):
             return path
@@ -46,7 +46,7 @@ class ArchiveVideo:
 class VideoOutcome:
     name: str
     video: Path
-    outputs: list[Path]  # where its results are, whole or not
+    outputs: list[Path]  # the result files, which may be incomplete if there is an error
     summary: Summary | None  # None if no frame was tracked
     error: str | None = None  # why it was skipped, or read only in part
     is_reused: bool = False  # from an earlier run
@@ -60,13 +60,15 @@ class ArchiveJob:
 
     @classmethod
     def of(cls, options: SourceOptions, names: list[str]) -> Self:
-        if options.detections or options.join:
-            raise InputError(f"--{'join' if options.join else 'detections'} is for one video, not an archive")
+        if options.detections:
+            raise InputError("--detections replays one file, not an archive")
+        if options.join:
+            raise InputError("--join is for one recording, not an archive")
         options = replace(options, tracker=options.tracker_settings)  # a cluster's workers lack the file
-        facts = [
+        facts = (
             metadata.version("boxtrail"),
             values_of(options) | {"model": _model_digest(options.model_name)},
-        ]
+        )
         return cls(options, names, hashlib.sha256(json.dumps(facts, default=_plain).encode()).hexdigest())
 
 
@@ -80,7 +82,7 @@ def portable_model(model: str | Path) -> tuple[bytes, str]:
 
 
 def _model_digest(model: str | Path) -> str:
-    # Weights stand for their export, which is dated, and so differs each time that it is made.
+    # Hash a .pt and not its export, which holds a date and so differs each time that it is made.
     path = model_path(model)
     content = path.read_bytes() if path.suffix.lower() == ".pt" else portable_model(model)[0]
     return hashlib.sha256(content).hexdigest()

@@ -15,12 +15,12 @@ _END = 1 << 16  # bytes
 
 @dataclass(frozen=True)
 class ResultRecord:
-    """It is written when a result is begun, and again when that has its final name."""
+    """Where one result file came from. Written when the file is begun, and again when it is finished."""
 
-    video: str = ""  # its real path
+    video: str = ""  # the video's real path
     video_stamp: str = ""
-    fingerprint: str = ""  # the job's
-    partials: list[str] = field(default_factory=list)  # names, of what unfinished attempts left beside it
+    fingerprint: str = ""  # of the model and the options: see ArchiveJob
+    partials: list[str] = field(default_factory=list)  # names of the files that unfinished attempts left
     result_stamp: str | None = None  # of the file under the final name, which may be an earlier run's
     summary: dict[str, Any] | None = None  # once it is finished
     damage: str | None = None
@@ -41,13 +41,13 @@ def write_record(result: Path, record: ResultRecord) -> None:
 
 
 def mark_as_results(paths: Iterable[Path]) -> None:
-    """So that they are never taken for footage."""
+    """Give each file an empty record, so that a later run does not take it for a video to track."""
     for path in paths:
         write_record(path, ResultRecord())
 
 
 def stamp(path: Path) -> str:
-    """It changes with the size, the time of change, or either end. Hashing it all would take days."""
+    """A hash of a file's size, modification time and two ends. Hashing whole archives would take days."""
     digest = hashlib.sha256()
     if path.is_dir():
         for member in sorted(filter(Path.is_file, path.iterdir())):

@@ -66,9 +66,8 @@ class Archive:
             if not isinstance(place, Path):
                 raise InputError("--resume and --cluster are for files, not cameras")
             self._videos.append(ArchiveVideo(name, place, with_paths(files, partial(path_for, source=name))))
-        Outputs(
-            replace(self._videos[0].files, overwrite=True), {self._videos[0].name: False}
-        )  # checks the formats
+        first = self._videos[0]
+        Outputs(replace(first.files, overwrite=True), {first.name: False})  # checks the formats
         targets = (path for video in self._videos for path in video.targets)
         check_outputs(targets, inputs=(video.path for video in self._videos), overwrite=True)
         for video in () if files.overwrite else self._videos:

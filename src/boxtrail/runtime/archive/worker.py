@@ -1,4 +1,4 @@
-"""One video from its file to its results. This machine and a cluster's workers both run this."""
+"""Tracks one video of an archive into its result files, on this machine or on a cluster's node."""
 
 import logging
 import os
@@ -23,13 +23,13 @@ logger = logging.getLogger(__name__)
 
 
 class ArchiveWorker:
-    """It loads the model at its first readable video, and keeps it."""
+    """Tracks videos one at a time. The model is loaded for the first readable video, and then kept."""
 
     def __init__(self, job: ArchiveJob) -> None:
         self._job, self._models = job, ModelCache()
 
     def __call__(self, video: ArchiveVideo) -> VideoOutcome:
-        """It raises only what would fail for every video: a fault in the model or the options."""
+        """A bad video gives an outcome with an error. Only a fault in the model or the options is raised."""
         job = self._job
         try:
             source = open_source(video.path, job.options.frame_rate)
@@ -40,7 +40,7 @@ class ArchiveWorker:
             try:
                 run = start_run({video.name: source}, {video.name: job.options}, self._models, job.names)
                 with run:
-                    # A file that has a record is for its keeper to judge.
+                    # If a file has a record, _RecordKeeper decides whether it is replaced or set aside.
                     have_records = {is_result(path) for path in video.targets if path.exists()}
                     files = replace(video.files, overwrite=video.files.overwrite or have_records == {True})
                     outputs = Outputs(files, {video.name: job.options.realtime})
@@ -73,7 +73,7 @@ class ArchiveWorker:
 
 
 class _RecordKeeper:
-    """Keeps one result's record true, and clears away what earlier attempts at it left."""
+    """Updates one result file's record, and deletes the partial files of earlier attempts."""
 
     def __init__(self, target: Path, begun: ResultRecord, overwrite: bool) -> None:
         self._target, self._real, self._begun = target, target.resolve(), begun
@@ -88,13 +88,13 @@ class _RecordKeeper:
             if not overwrite:
                 self._set_aside("has changed since it was written" if is_same_video else "is another video's")
         elif earlier.damage and is_unchanged:
-            # A damaged video's results replace no others, but these are of the same damage.
+            # A damaged video's results never replace a file, so remove those of the same damaged video.
             self._real.unlink()
         else:
             self._begun = replace(begun, result_stamp=earlier.result_stamp)
 
     def _set_aside(self, reason: str) -> None:
-        """It may hold the user's corrections, or be all that is left of a video."""
+        """Rename the old result to .bak. It may hold the user's edits, or be all that is left of a video."""
         spare = next(path for path in numbered(self._real, ".bak") if not os.path.lexists(path))
         with reporting_write_errors(spare):
             self._real.rename(spare)
@@ -117,7 +117,7 @@ class _RecordKeeper:
 
 
 def earlier_outcome(job: ArchiveJob, video: ArchiveVideo) -> VideoOutcome | None:
-    """If every result is finished, untouched, and made from this video, model and options."""
+    """None, unless every result is finished, unedited, and made from this video, model and options."""
     targets = video.targets
     try:
         made_from = job.fingerprint, stamp(video.path)

@@ -39,7 +39,7 @@ def _on_disk(place: Located) -> Path:
 
 
 def _default_name(places: list[Path]) -> str:
-    """That of the one file, or of the folder that holds them all."""
+    """The name of the only file, or of the folder that holds all the files."""
     common = Path(os.path.commonpath([absolute(place) for place in places]))
     existing = next(path for path in (common, *common.parents) if os.path.lexists(path))
     return (existing.name if existing.is_dir() else existing.stem) or "frames"
@@ -48,9 +48,9 @@ def _default_name(places: list[Path]) -> str:
 def _joined(places: list[Path]) -> JoinedFiles | Path:
     paths = []
     for place in places:
-        if listed := list_videos(place):
-            paths += in_natural_order(listed.paths)
-        elif len(places) == 1:  # a lone video or folder of images has no cuts
+        if videos := list_videos(place):
+            paths += in_natural_order(videos)
+        elif len(places) == 1:  # a lone video or folder of images needs no joining
             return place
         elif not os.path.lexists(place):
             raise InputError(f"cannot read {place}: there is no such file")

@@ -5,7 +5,6 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +18,7 @@ from boxtrail.runtime.sources.finding.result_names import is_partial, is_result
 logger = logging.getLogger(__name__)
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
-_THUMBNAILS_EACH = 2  # more images than this for each video are frames
-
-
-@dataclass(frozen=True)
-class Listed:
-    root: Path  # the folder, or the one above the first wildcard
-    paths: list[Path]
+_THUMBNAILS_EACH = 2  # a folder with more images than this for each video is an image sequence
 
 
 def name_and_place(source: Any) -> tuple[str | None, Located]:
@@ -34,25 +27,24 @@ def name_and_place(source: Any) -> tuple[str | None, Located]:
     return name, from_home(rest) if next(_matches(rest), None) else locate(rest)  # type: ignore[arg-type]
 
 
-def list_videos(place: Path) -> Listed | None:
-    """The videos of a folder or a glob. None for what is a source by itself."""
-    if _is_glob(place):
-        root, paths = _root(place), []
-        for match in sorted(_matches(place)):
-            if match.is_dir():
-                below = _videos_below(match)
-                paths += below or ([match] if _image_count(match) else [])
-            elif _is_footage(match, {place.suffix.lower(), *VIDEO_SUFFIXES} - {""}):
-                paths.append(match)
-        if not paths:
-            raise InputError(f"no video matches {place}")
-    elif os.path.isdir(place):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-        root, paths = place, _videos_below(place)
-        if not paths:
-            return None
-    else:
-        return None
-    return Listed(root, paths)
+def list_videos(place: Path) -> list[Path]:
+    """The videos of a folder or a glob. Empty for a single source, such as a file or a folder of images."""
+    if not _is_glob(place):
+        return _videos_below(place) if os.path.isdir(place) else []  # noqa: PTH112 (never raises)
+    paths = []
+    for match in sorted(_matches(place)):
+        if match.is_dir():
+            paths += _videos_below(match) or ([match] if _image_count(match) else [])
+        elif _is_footage(match, {place.suffix.lower(), *VIDEO_SUFFIXES} - {""}):
+            paths.append(match)
+    if not paths:
+        raise InputError(f"no video matches {place}")
+    return paths
+
+
+def root_of(place: Path) -> Path:
+    """A folder itself, or the one above a glob's first wildcard. `Trip [2024]` is no glob if it exists."""
+    return next(folder for folder in (place, *place.parents) if not _is_glob(folder))
 
 
 def absolute(path: Path) -> Path:
@@ -66,18 +58,13 @@ def _is_glob(path: Path) -> bool:
 def _matches(source: object) -> Iterator[Path]:
     if not (isinstance(source, str | os.PathLike) and _is_glob(pattern := from_home(source))):
         return
-    root = _root(pattern)
+    root = root_of(pattern)
     below = glob.iglob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
     yield from (root / match for match in below)  # Path.glob would match hidden files
 
 
-def _root(pattern: Path) -> Path:
-    """The folder above the first wildcard. One that exists, such as `Trip [2024]`, is taken as written."""
-    return next(folder for folder in pattern.parents if not _is_glob(folder))
-
-
 def _videos_below(folder: Path) -> list[Path]:
-    """None in a folder of images. A folder that cannot be read is listed, so that it is reported."""
+    """Empty for an image sequence. An unreadable subfolder is listed too, so that the run reports it."""
     unreadable: list[OSError] = []
     videos = [path for path in walk_files(folder, unreadable.append) if _is_footage(path, VIDEO_SUFFIXES)]
     if videos and _image_count(folder) > _THUMBNAILS_EACH * len(videos):
@@ -87,7 +74,7 @@ def _videos_below(folder: Path) -> list[Path]:
 
 
 def _is_footage(path: Path, suffixes: set[str]) -> bool:
-    """Results may lie among the videos that they were made from."""
+    """False for Boxtrail's own results, which may lie among the videos that they were made from."""
     return path.suffix.lower() in suffixes and not is_partial(path) and not is_result(path)
 
 

@@ -1,13 +1,11 @@
-"""Telling results from footage, where they lie in one folder."""
+"""Tells Boxtrail's results from videos in the same folder: a result has a record in .boxtrail/."""
 
 import os
 from pathlib import Path
 
-_FOLDER = ".boxtrail"
-
 
 def record_folder(result: Path) -> Path:
-    return result.parent / _FOLDER
+    return result.parent / ".boxtrail"
 
 
 def record_path(result: Path) -> Path:
