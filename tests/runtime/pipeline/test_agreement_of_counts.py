@@ -14,8 +14,8 @@ from prometheus_client import generate_latest
 from recording import Recorder
 
 import boxtrail
-from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.metrics import registry_of
+from boxtrail.runtime.web.monitors import FrameLog, SourceMonitor
 
 FRAMES, RATE = 1200, 25
 REGIONS = {"lines": ["door=200,0,200,400"], "zones": ["bay=120,120,280,120,280,280,120,280"]}

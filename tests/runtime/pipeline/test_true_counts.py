@@ -14,8 +14,8 @@ from boxtrail.formats.tables import read_boxes
 from boxtrail.runtime.pipeline.result import Result
 from boxtrail.runtime.sources import Frame
 from boxtrail.runtime.sources.arrays import ArraySource
-from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.metrics import registry_of
+from boxtrail.runtime.web.monitors import FrameLog, SourceMonitor
 
 LINE, ROOM = "64,0,64,128", "0,0,128,0,128,128,0,128"
 BLANK = toys.scene()

@@ -26,8 +26,8 @@ from watched import (
 )
 
 from boxtrail.runtime.sinks.drawing import colour_of
-from boxtrail.runtime.web import feeds, views
-from boxtrail.runtime.web.feeds import RECORDS_KEPT, FrameLog
+from boxtrail.runtime.web import monitors, views
+from boxtrail.runtime.web.monitors import RECORDS_KEPT, FrameLog
 from boxtrail.runtime.web.viewer import Viewer
 
 
@@ -117,7 +117,7 @@ def test_only_the_last_picture_is_kept(viewer):
 
 def test_fps_and_latency_follow_the_last_seconds(viewer, monkeypatch):
     now = 0.0
-    monkeypatch.setattr(feeds, "monotonic", lambda: now)
+    monkeypatch.setattr(monitors, "monotonic", lambda: now)
     camera = Camera(viewer, "door")
 
     def pace():

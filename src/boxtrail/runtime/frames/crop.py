@@ -43,7 +43,7 @@ class Crop:
 
     @property
     def offset(self) -> np.ndarray:
-        """What takes an xyxy box from the crop to the frame."""
+        """Add this to an xyxy box to move it from the crop's pixels to the frame's."""
         return np.array([self.x, self.y] * 2, np.float32)
 
     def part_of(self, frame_shape: tuple[int, int]) -> Part:
@@ -56,13 +56,13 @@ class Crop:
         return self.x / width, self.y / height, right / width, bottom / height
 
     def motion_in_frame(self, motion: np.ndarray) -> np.ndarray:
-        """A 2x3 affine between crops, as one between frames."""
+        """Convert a 2x3 affine transform from the crop's pixels to the frame's."""
         linear, corner = motion[:, :2], self.offset[:2]
         return np.column_stack([linear, motion[:, 2] + corner - linear @ corner])
 
 
 def cut(image: np.ndarray, part: Part) -> np.ndarray:
-    """A view, never empty. A plane of half the size gives the samples that cover the part."""
+    """A view of that part, never empty. It rounds outwards, so it works on half-size chroma planes too."""
     (left, top, right, bottom), (height, width) = part, image.shape[:2]
     return image[_span(top, bottom, height), _span(left, right, width)]
 

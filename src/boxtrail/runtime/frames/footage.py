@@ -12,5 +12,5 @@ class Footage:
     name: str
     first: Picture  # boxes are in its pixels
     pixel_aspect: float  # a pixel's width over its height
-    samples: Callable[[], Iterator[Picture]]  # from all over it, to calibrate INT8 on
-    file: Path | None  # if it is one, so that a calibration can be kept for it
+    samples: Callable[[], Iterator[Picture]]  # pictures from all over the source, to calibrate INT8 on
+    file: Path | None  # if the source is one file, so that its calibration can be cached

@@ -15,7 +15,7 @@ class Picture(Protocol):
     shape: Shape  # upright
 
     def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
-        """Fill that place in `rgb` with that part of the upright picture."""
+        """Scale `part` of the upright picture to `shape`, and write it into `rgb` at `top`, `left`."""
 
     def bgr(self, shape: Shape) -> np.ndarray:
         """A new array with the upright picture."""

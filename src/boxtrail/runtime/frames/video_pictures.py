@@ -24,7 +24,7 @@ _FULL_RANGE = 2
 
 @dataclass(frozen=True)
 class Orientation:
-    """What makes the stored picture upright: a transpose, then mirrors."""
+    """How to turn the stored picture upright: a transpose, then mirrors."""
 
     transpose: bool = False
     x_step: int = 1

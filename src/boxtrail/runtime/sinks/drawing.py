@@ -2,17 +2,14 @@
 
 import colorsys
 from collections import deque
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from boxtrail.counting.counter import Counts
 from boxtrail.counting.regions import CountingRules
+from boxtrail.runtime.pipeline.result import Result
 from boxtrail.runtime.sinks.lettering import INK, text_size, write_text
-
-if TYPE_CHECKING:
-    from boxtrail.runtime.pipeline.result import Result
 
 TRAIL_SECONDS = 1.5
 _GOLDEN_RATIO = 0.618033988749895  # steps of it keep neighbouring ids far apart in hue
@@ -40,25 +37,21 @@ def whole_pixels(coordinates: np.ndarray) -> np.ndarray:
 
 
 class Painter:
-    """Give it frames in order, since it remembers the trails. The image may be a scaled copy of the frame."""
+    """Draws a result on its frame, or on a scaled copy. Frames must come in order, for the trails."""
 
     def __init__(self) -> None:
         self._trails: dict[int, deque[tuple[float, float, float]]] = {}  # time, x and y in the frame
 
-    def paint(self, image: np.ndarray, result: "Result") -> None:
+    def paint(self, image: np.ndarray, result: Result) -> None:
         self._forget(result.time - TRAIL_SECONDS)
         tracks, thickness = result.tracks, thickness_for(image)
         rules = result.counted.rules
         scale = np.divide(image.shape[1::-1], result.shape[::-1])
         boxes = whole_pixels(tracks.xyxy.reshape(-1, 2) * scale).reshape(-1, 4).tolist()
         labels = []
-        for id_, (x1, y1, x2, y2), anchor, label in zip(
-            tracks.ids.tolist(),
-            boxes,
-            rules.anchors(tracks.xyxy).tolist(),
-            tracks.classes.tolist(),
-            strict=True,
-        ):
+        anchors = rules.anchors(tracks.xyxy).tolist()
+        rows = zip(tracks.ids.tolist(), boxes, anchors, tracks.classes.tolist(), strict=True)
+        for id_, (x1, y1, x2, y2), anchor, label in rows:
             colour = colour_of(id_)
             trail = self._trails.setdefault(id_, deque())
             if not trail or trail[-1][0] != result.time:
@@ -81,7 +74,7 @@ class Painter:
 def draw_regions(
     image: np.ndarray, rules: CountingRules, counts: Counts, scale: np.ndarray | float = 1.0
 ) -> None:
-    """Each is named where it lies. The totals are listed in a corner, where none can cover another."""
+    """Draw lines and zones with their names. The counts go in a corner, so that none covers another."""
     thickness, size = thickness_for(image), text_scale_for(image)
     for region in (*rules.ignored, *rules.regions):
         corners = whole_pixels(region.corners * scale)
@@ -98,7 +91,7 @@ def draw_regions(
 
 
 def _label(image: np.ndarray, text: str, x: int, y: int, colour: Colour, size: float) -> int:
-    """Above and to the right of the point, as far as the image allows. Returns its top."""
+    """Draw a label above and right of the point, but inside the image. Returns the label's top."""
     width, height, descent = text_size(text, size)
     x = max(0, min(x, image.shape[1] - width - 2))
     top = max(0, min(y, image.shape[0]) - height - descent - 1)

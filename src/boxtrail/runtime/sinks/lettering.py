@@ -34,7 +34,7 @@ _Piece = str | tuple[np.ndarray, int]  # for OpenCV; or ink from 0 to 255, and i
 
 
 def text_size(text: str, size: float) -> tuple[int, int, int]:
-    """Its width, its height above the baseline, and its depth below."""
+    """The text's width, its height above the baseline, and its depth below."""
     if text.isascii():
         return _piece_size(text, size)
     widths, heights, depths = zip(*(_piece_size(piece, size) for piece in _pieces(text, size)), strict=True)
@@ -117,7 +117,7 @@ def _font_with(letters: str) -> Path | None:
 
 @cache
 def _system_fonts() -> list[Path]:
-    """The plainest first. macOS's LastResort has a placeholder for every letter."""
+    """Font files, plainest first. macOS's LastResort is left out: it has a placeholder for every letter."""
     folders = (Path(os.path.expandvars(os.path.expanduser(folder))) for folder in _FONT_FOLDERS)  # noqa: PTH111
     paths = (path for folder in folders for path in folder.rglob("*") if path.stem != "LastResort")
     fonts = (path for path in paths if path.suffix.lower() in _FONT_SUFFIXES)

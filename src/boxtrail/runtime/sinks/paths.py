@@ -40,10 +40,11 @@ class PathSink:
 
     def write(self, update: Update) -> None:
         if isinstance(update, Result):
-            self._draw(update, update.counted)
+            self._draw(update)
         self._counted = update.counted
 
-    def _draw(self, result: Result, counted: Counted) -> None:
+    def _draw(self, result: Result) -> None:
+        counted = result.counted
         if self._counted is None:
             self._canvas = _dimmed(result.picture.bgr(result.shape))
         points = whole_pixels(counted.rules.anchors(result.tracks.xyxy)).tolist()
@@ -64,7 +65,7 @@ class PathSink:
 
 
 def save_paths(path: Path, table: BoxTable, counted: Counted, frame: np.ndarray | None) -> None:
-    """The paths of a file's tracks. Without a frame, the picture is as large as they and the regions need."""
+    """Draw the paths of saved tracks. Without a frame, the picture is sized to fit paths and regions."""
     rules = counted.rules
     if frame is None:
         corners = [table.xyxy[:, 2:], *(region.corners for region in (*rules.regions, *rules.ignored))]

@@ -1,5 +1,6 @@
 """Frames from any iterable of arrays."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 
 import numpy as np
@@ -27,8 +28,6 @@ class ArraySource(Source):
         self.first = first
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
-        if start <= TIME_SLACK:
-            yield Frame(1, 0.0, self.first)
-        for index, picture in enumerate(self._pictures, 1):
+        for index, picture in enumerate(itertools.chain([self.first], self._pictures)):
             if index / self.frame_rate >= start - TIME_SLACK:
                 yield Frame(index + 1, index / self.frame_rate, picture)

@@ -1,4 +1,4 @@
-"""What every source offers."""
+"""A frame, and the base class of every source of frames."""
 
 import time
 from abc import ABC, abstractmethod
@@ -35,15 +35,15 @@ class Frame:
     picture: Picture
     read_at: float = 0.0  # by perf_counter
     read_seconds: float = 0.0
-    is_last: bool = False  # of the run, if that is known in time
+    is_last: bool = False  # whether the run ends with this frame, if that is known in advance
     # The rest is for live frames.
     clock: float | None = None  # seconds since the epoch
-    stale_at: float | None = None  # by perf_counter; it waits for the engine no longer than this
-    dropped: int = 0  # just before it
+    stale_at: float | None = None  # by perf_counter; the frame is dropped if it waits past this
+    dropped: int = 0  # frames that were dropped just before this one
 
 
 class Source(ABC):
-    """Once it is live, it has read its first frame, which sets the shape that all boxes refer to."""
+    """A source whose state is "live" has read its first frame. All boxes are in that frame's pixels."""
 
     name: str
     first: Picture
@@ -52,7 +52,7 @@ class Source(ABC):
     pixel_aspect = 1.0  # a pixel's width over its height, upright
     damage: str | None = None  # the first fault that was met, as a sentence
     stored: Path | JoinedFiles | Sequence[np.ndarray] | None = None  # its frames, if they can be read again
-    is_live = False  # it keeps its own pace, so its frames may be dropped
+    is_live = False  # a live source does not wait for the tracker, so frames may be dropped
     # These change only for a camera.
     state = "live"
     is_down = False  # the last attempt to connect failed
@@ -81,12 +81,13 @@ class Source(ABC):
 
 
 def evenly(items: Sequence[Item]) -> list[Item]:
+    """Up to SAMPLE_COUNT items, evenly spaced."""
     count = min(SAMPLE_COUNT, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 
 
 def timed(frames: Iterable[Frame]) -> Iterator[Frame]:
-    """Note when each was read, and how long that took, unless the source has said so itself."""
+    """Note when each frame was read, and how long that took, unless the source has measured it."""
     started = time.perf_counter()
     for frame in frames:
         frame.read_at = time.perf_counter()
@@ -96,5 +97,5 @@ def timed(frames: Iterable[Frame]) -> Iterator[Frame]:
 
 
 def wall_clock(moment: float) -> float:
-    """Of a perf_counter reading. Worked out each time, so it follows corrections of the system's clock."""
+    """A perf_counter reading as seconds since the epoch. Follows corrections of the system's clock."""
     return time.time() + moment - time.perf_counter()

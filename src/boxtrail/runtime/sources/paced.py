@@ -21,7 +21,7 @@ class PacedSource(Source):
         return self.paced(self.file.frames(start))
 
     def paced(self, frames: Iterator[Frame]) -> Iterator[Frame]:
-        """Each of the file's frames when it is due."""
+        """Hold back each frame until its time has come."""
         origin = None
         for frame in timed(frames):
             origin = origin or perf_counter() - frame.time

@@ -32,7 +32,7 @@ class ServerAddress:
 
     @classmethod
     def from_option(cls, text: str) -> Self:
-        """Also a bare port, or the URL as it was printed."""
+        """Parse --listen, which may also be a bare port, or the URL as it was printed."""
         plain = text.strip().removeprefix("http://").removesuffix("/")
         address = cls.parse(f":{plain}" if plain.isdecimal() else plain)
         if address is None:
@@ -54,7 +54,7 @@ class ServerAddress:
         return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
     def listen(self) -> socket.socket:
-        """A named port is exact. Otherwise a second run on this machine takes the next free one."""
+        """Open the socket. If no port was given and the default is in use, take the next free one."""
         ports = range(DEFAULT_PORT, DEFAULT_PORT + _PORTS_TRIED) if self.port is None else [self.port]
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         for port in ports:

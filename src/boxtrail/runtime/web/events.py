@@ -5,20 +5,20 @@ import threading
 from collections.abc import AsyncIterator, Collection
 from time import monotonic
 
-from boxtrail.runtime.web.feeds import LOOK_EVERY, FrameLog
+from boxtrail.runtime.web.monitors import LOOK_EVERY, FrameLog
 
 _BATCH = 16  # records formatted at a time, so that the tracker never waits long for the interpreter
 _HEARTBEAT = 15.0  # seconds; proxies close a silent stream
 
 
 async def events(
-    journal: FrameLog, position: int, sources: Collection[str], stopping: threading.Event
+    frame_log: FrameLog, position: int, sources: Collection[str], stopping: threading.Event
 ) -> AsyncIterator[str]:
-    """From `position` on, of the named sources or of all. It runs only as fast as its reader reads."""
+    """The events from `position` on, of the named sources or of all. A slow reader skips frames."""
     yield "retry: 1000\n\n"
     sent_at = monotonic()
-    while not stopping.is_set() or position < journal.length:
-        skipped, records = journal.read(position, _BATCH)
+    while not stopping.is_set() or position < frame_log.length:
+        skipped, records = frame_log.read(position, _BATCH)
         position += skipped + len(records)
         text = f'event: skipped\ndata: {{"frames": {skipped}}}\n\n' if skipped else ""
         text += "".join(f"data: {line()}\n" for source, line in records if not sources or source in sources)

@@ -8,21 +8,21 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from boxtrail.runtime.web.feeds import LATENCY_BOUNDS, SourceMonitor
+from boxtrail.runtime.web.monitors import LATENCY_BOUNDS, SourceMonitor
 
 _STATES = ("connecting", "live", "reconnecting", "ended")
 
 
-def registry_of(feeds: Sequence[SourceMonitor]) -> CollectorRegistry:
+def registry_of(monitors: Sequence[SourceMonitor]) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_Collector(feeds))
+    registry.register(_Collector(monitors))
     ProcessCollector(registry=registry)
     return registry
 
 
 class _Collector:
-    def __init__(self, feeds: Sequence[SourceMonitor]) -> None:
-        self._feeds = feeds
+    def __init__(self, monitors: Sequence[SourceMonitor]) -> None:
+        self._monitors = monitors
 
     def collect(self) -> Iterator[Metric]:
         def counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
@@ -48,20 +48,22 @@ class _Collector:
         latency = HistogramMetricFamily(
             "boxtrail_latency_seconds", "From the decoded frame to its tracks.", labels=["source"]
         )
-        for feed in self._feeds:
-            source, status, totals = _label(feed.name), feed.status(), feed.totals
+        for monitor in self._monitors:
+            source, status, totals = _label(monitor.name), monitor.status(), monitor.totals
             for name in _STATES:
                 state.add_metric([source, name], name == status.state)
             frames.add_metric([source], status.frames)
             dropped.add_metric([source], status.dropped)
             reconnects.add_metric([source], status.reconnects)
-            fps.add_metric([source], feed.pace()[0])
-            buckets = zip(map(floatToGoString, LATENCY_BOUNDS), accumulate(feed.latency_counts), strict=True)
+            fps.add_metric([source], monitor.pace()[0])
+            buckets = zip(
+                map(floatToGoString, LATENCY_BOUNDS), accumulate(monitor.latency_counts), strict=True
+            )
             latency.add_metric([source], list(buckets), totals.latency)
             if totals.frames:
-                tracks.add_metric([source], feed.tracks_in_view)
+                tracks.add_metric([source], monitor.tracks_in_view)
                 age.add_metric([source], monotonic() - totals.at)
-                for name, figures in feed.counts.items():
+                for name, figures in monitor.counts.items():
                     for key, value in figures.items():
                         if key in of_zones:
                             of_zones[key].add_metric([source, _label(name)], value)

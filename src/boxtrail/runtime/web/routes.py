@@ -12,15 +12,17 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from boxtrail.runtime.web.events import events
-from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.metrics import registry_of
+from boxtrail.runtime.web.monitors import FrameLog, SourceMonitor
 from boxtrail.runtime.web.views import LONGEST_SIDE, Views
 
 _PAGE = Path(__file__).with_name("page")
 
 
-def application(feeds: Sequence[SourceMonitor], journal: FrameLog, stopping: threading.Event) -> Starlette:
-    views, registry = Views(feeds, stopping), registry_of(feeds)
+def application(
+    monitors: Sequence[SourceMonitor], frame_log: FrameLog, stopping: threading.Event
+) -> Starlette:
+    views, registry = Views(monitors, stopping), registry_of(monitors)
 
     async def view(request: Request) -> Response:
         height, width = (_number(request, side) or LONGEST_SIDE for side in ("height", "width"))
@@ -28,11 +30,11 @@ def application(feeds: Sequence[SourceMonitor], journal: FrameLog, stopping: thr
         return await views.after(seen, (height, width), _number(request, "only"))
 
     async def tracks(request: Request) -> Response:
-        sources, names = request.query_params.getlist("source"), [feed.name for feed in feeds]
+        sources, names = request.query_params.getlist("source"), [monitor.name for monitor in monitors]
         # While the model loads there are no names yet, and a browser would not try again after a 404.
         if names and (unknown := [name for name in sources if name not in names]):
             raise HTTPException(404, f"There is no source {unknown[0]!r}; the sources are {names}.\n")
-        stream = events(journal, journal.length, sources, stopping)
+        stream = events(frame_log, frame_log.length, sources, stopping)
         return StreamingResponse(stream, headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream")
 
     async def metrics(request: Request) -> Response:

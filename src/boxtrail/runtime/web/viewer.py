@@ -13,8 +13,8 @@ from boxtrail.errors import InputError
 from boxtrail.runtime.pipeline.result import Sink, Status
 from boxtrail.runtime.pipeline.run import Run
 from boxtrail.runtime.web.address import DEFAULT_ADDRESS, ServerAddress
-from boxtrail.runtime.web.feeds import FrameLog, SourceMonitor
 from boxtrail.runtime.web.guard import RESPONSE_HEADERS, Guard
+from boxtrail.runtime.web.monitors import FrameLog, SourceMonitor
 from boxtrail.runtime.web.routes import application
 
 MOST_CONNECTIONS = 128
@@ -22,7 +22,7 @@ _FAREWELL = 0.3  # seconds that viewers get to read what is left
 
 
 class Viewer:
-    """Serves while it is entered. With a token, every request must bring it."""
+    """The web server, which runs inside a `with` block. If there is a token, every request needs it."""
 
     url: str
 
@@ -33,8 +33,8 @@ class Viewer:
                 f"--listen {address.strip()} may be reached from other machines; "
                 "set BOXTRAIL_TOKEN to a long password first"
             )
-        self._feeds: list[SourceMonitor] = []
-        self._journal = FrameLog()
+        self._monitors: list[SourceMonitor] = []
+        self._frame_log = FrameLog()
         self._stopping = threading.Event()
 
     @property
@@ -47,13 +47,13 @@ class Viewer:
 
     def add_source(self, name: str, status: Callable[[], Status]) -> Sink:
         """`status` is called on the server's thread, and must not block."""
-        feed = SourceMonitor(name, status, self._journal)
-        self._feeds.append(feed)
-        return feed
+        monitor = SourceMonitor(name, status, self._frame_log)
+        self._monitors.append(monitor)
+        return monitor
 
     def __enter__(self) -> Self:
         config = uvicorn.Config(
-            Guard(application(self._feeds, self._journal, self._stopping), self._token),
+            Guard(application(self._monitors, self._frame_log, self._stopping), self._token),
             ws="none",
             lifespan="off",
             log_config=None,

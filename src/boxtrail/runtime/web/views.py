@@ -20,7 +20,7 @@ from starlette.responses import Response
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.pipeline.result import Result
 from boxtrail.runtime.sinks.drawing import Painter
-from boxtrail.runtime.web.feeds import LOOK_EVERY, SourceMonitor
+from boxtrail.runtime.web.monitors import LOOK_EVERY, SourceMonitor
 
 CORE_SHARE = 0.2  # for drawing and encoding, among all viewers; past it they get fewer pictures
 LONGEST_SIDE = 1920
@@ -31,9 +31,9 @@ _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 80)
 
 
 class Views:
-    def __init__(self, feeds: Sequence[SourceMonitor], stopping: threading.Event) -> None:
-        self._feeds, self._stopping = feeds, stopping
-        self._run = secrets.token_hex(4)  # tells the page's marks from those of an earlier server
+    def __init__(self, monitors: Sequence[SourceMonitor], stopping: threading.Event) -> None:
+        self._monitors, self._stopping = monitors, stopping
+        self._run = secrets.token_hex(4)  # so that a page's `seen` from an earlier server matches nothing
         self._painters: defaultdict[int, Painter] = defaultdict(Painter)
         self._turn = asyncio.Lock()
         self._rested_at = 0.0
@@ -43,9 +43,13 @@ class Views:
         marks = seen.split()
 
         def news() -> tuple[list[str], list[int]]:
-            now = [f"{self._run}.{index}.{feed.totals.frames}" for index, feed in enumerate(self._feeds)]
+            now = [
+                f"{self._run}.{index}.{monitor.totals.frames}" for index, monitor in enumerate(self._monitors)
+            ]
             wanted = [
-                index for index, feed in enumerate(self._feeds) if only in (None, index) and feed.latest
+                index
+                for index, monitor in enumerate(self._monitors)
+                if only in (None, index) and monitor.latest
             ]
             return now, [index for index in wanted if now[index] not in marks]
 
@@ -59,7 +63,7 @@ class Views:
             now, changed = news()
             pictures, cost = await asyncio.to_thread(self._draw, changed, box)
             self._rested_at = started + max(cost / CORE_SHARE, _SHORTEST_GAP)
-        sources = list(map(_figures, self._feeds))
+        sources = list(map(_figures, self._monitors))
         figures = {"run": self._run, "seen": " ".join([self._run, *now]), "sources": sources}
         return _form(json.dumps(figures), pictures)
 
@@ -68,20 +72,20 @@ class Views:
         pictures = {
             index: _jpeg(result, self._painters[index], box)
             for index in indices
-            if (result := self._feeds[index].latest)
+            if (result := self._monitors[index].latest)
         }
         return pictures, thread_time() - started
 
 
-def _figures(feed: SourceMonitor) -> dict[str, object]:
-    fps, latency = feed.pace()
+def _figures(monitor: SourceMonitor) -> dict[str, object]:
+    fps, latency = monitor.pace()
     return {
-        "name": feed.name,
-        **asdict(feed.status()),
+        "name": monitor.name,
+        **asdict(monitor.status()),
         "fps": fps,
         "latency": latency,
-        "tracks": feed.tracks_in_view,
-        "counts": feed.counts,
+        "tracks": monitor.tracks_in_view,
+        "counts": monitor.counts,
     }
 
 

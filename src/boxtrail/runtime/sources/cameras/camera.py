@@ -105,9 +105,8 @@ class Camera(Source):
                 self._mark_down(connection, is_new_fault=connection.fault != last_fault)
             last_fault, lasted = connection.fault, perf_counter() - started
             retry = _FIRST_RETRY if lasted > 2 * _SLOWEST_RETRY else min(2 * retry, _SLOWEST_RETRY)
-            if self._stopped.wait(
-                max(0, (_RETRY_AFTER_REFUSAL if connection.is_login_refused else retry) - lasted)
-            ):
+            pause = _RETRY_AFTER_REFUSAL if connection.is_login_refused else retry
+            if self._stopped.wait(max(0, pause - lasted)):
                 return
 
     def _mark_live(self, connection: Connection, picture: VideoPicture) -> None:

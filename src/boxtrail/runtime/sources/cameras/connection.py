@@ -139,9 +139,8 @@ class Connection:
             packet, arrival, lost = taken
             assert self._stream
             skipped += lost
-            waited += (
-                arrival - last_arrival if last_arrival and not lost else 0
-            )  # not the camera's fault if lost
+            if last_arrival and not lost:  # packets that we dropped are not the camera's fault
+                waited += arrival - last_arrival
             last_arrival = arrival
             if waited > max(_KEYFRAME_WAIT, 2 * self.longest_lag, _LONGEST_GOP * self._pace.shortest_gap):
                 self.end("it sends nothing that can be decoded")
@@ -293,9 +292,8 @@ class Connection:
                             return self._renew(packet, arrival)
                         self._segments.add(timestamp, arrival)
                     with self._changed:
-                        self._pace.add(
-                            _seconds(packet, packet.pts) if timestamp is None else timestamp, arrival
-                        )
+                        shown_at = _seconds(packet, packet.pts) if timestamp is None else timestamp
+                        self._pace.add(shown_at, arrival)
                     is_repeat = self._may_be_file and self._replays.is_repeat(packet, timestamp)
                     if self._may_be_file and self._replays.is_file(arrival):
                         return self._end_as_file()

@@ -9,7 +9,7 @@ _LONGEST_TIMEOUT = 150.0  # seconds
 
 
 class FramePace:
-    """It lasts from one connection to the next. Times are in seconds, and arrivals by perf_counter."""
+    """The gaps between one connection's frames. Times are in seconds, and arrivals by perf_counter."""
 
     def __init__(self, first_timeout: float) -> None:
         self.timeout = self._first_timeout = first_timeout  # the silence allowed until the pace is known

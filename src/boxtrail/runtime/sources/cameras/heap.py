@@ -1,7 +1,7 @@
-"""Keeping glibc from hoarding memory.
+"""Stops glibc from hoarding memory.
 
-It keeps what a thread frees for that thread's arena. Each connection and each recording brings new threads
-and new frame buffers, so over many of them a process grows although it uses no more.
+glibc keeps the memory that a thread frees in that thread's arena. Each connection and each recording brings
+new threads and new frame buffers, so over many of them a process grows although it uses no more.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ _GLIBC = ctypes.CDLL(None) if platform.system() == "Linux" and platform.libc_ver
 
 
 def limit_arenas() -> None:
-    """It holds for the whole process, so it is for our own command, before that starts any thread."""
+    """Affects the whole process, so only the command calls it, before any thread starts."""
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, max(2, usable_cores()))
 

@@ -30,9 +30,7 @@ class NetworkOpener:
     def __init__(self, address: CameraAddress, timeout: float, is_stopped: Callable[[], bool]) -> None:
         self.downloader: HlsDownloader | None = None
         self._address, self._timeout, self._is_stopped = address, timeout, is_stopped
-        self._read_timeout = (
-            max(timeout, _HTTP_READ_TIMEOUT) if address.scheme.startswith("http") else timeout
-        )
+        self._read_timeout = max(timeout, _HTTP_READ_TIMEOUT if address.scheme.startswith("http") else 0)
         self._tunnel: TlsTunnel | None = None
 
     def open(self, options: dict[str, str]) -> InputContainer:

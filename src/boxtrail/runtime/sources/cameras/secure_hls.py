@@ -48,9 +48,8 @@ class HlsDownloader:
             self._fail(_FAULTS[httpx2.UnsupportedProtocol])
         elif not self._is_stopped() and (self.status or not self.fault):
             try:
-                return BytesIO(
-                    self._download(url, int(options.get("offset", 0)), int(options.get("end_offset", 0)))
-                )
+                start, end = int(options.get("offset", 0)), int(options.get("end_offset", 0))
+                return BytesIO(self._download(url, start, end))
             except Exception as error:
                 self._fail(_explain(error))
         return BytesIO()
@@ -72,9 +71,8 @@ class HlsDownloader:
             base = str(response.url)
             return _LINK.sub(lambda match: urljoin(base, match[0]), body.decode(errors="replace")).encode()
         self.fault = self.status = None
-        return bytes(
-            body[start:end] if end and response.status_code != httpx2.codes.PARTIAL_CONTENT else body
-        )
+        has_ignored_range = end and response.status_code != httpx2.codes.PARTIAL_CONTENT
+        return bytes(body[start:end] if has_ignored_range else body)
 
     def _fail(self, fault: str, status: int | None = None) -> bytes:
         self.fault, self.status = fault, status

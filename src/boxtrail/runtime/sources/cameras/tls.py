@@ -52,7 +52,7 @@ class _PinningContext(ssl.SSLContext):
 
 
 def context() -> ssl.SSLContext:
-    """It trusts what FFmpeg trusts with `ffmpeg_options`, and pinned certificates."""
+    """A context that trusts what FFmpeg trusts with `ffmpeg_options`, and pinned certificates."""
     trusting = _PinningContext(ssl.PROTOCOL_TLS_CLIENT)
     with suppress(OSError):  # then no authority is trusted, and `explain` says why
         trusting.load_verify_locations(ffmpeg_options().get("ca_file", FFMPEG_BUNDLE))

@@ -37,7 +37,7 @@ class WebcamMode:
     def parse(cls, size: str | None, frame_rate: float | None) -> Self:
         if frame_rate is not None and not 0 < frame_rate <= _FASTEST_RATE:
             raise InputError(
-                f"a webcam's --frame-rate must be above 0 and at most {_FASTEST_RATE:g}, not {frame_rate}"
+                f"a webcam's --frame-rate must be above 0 and at most {_FASTEST_RATE:g}, not {frame_rate:g}"
             )
         if size is None:
             return cls(None, frame_rate)

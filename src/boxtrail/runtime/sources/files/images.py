@@ -46,7 +46,7 @@ class ImageSource(Source):
 
     @cached_property
     def _levels(self) -> Levels | None:
-        """One set for the whole sequence, so that it neither flickers nor depends on where a run starts."""
+        """Levels for images deeper than 8 bits. One set serves all, so that the video does not flicker."""
         images = map(_read, evenly(self._paths))
         deep = (image for image in images if image is not None and image.dtype != np.uint8)
         return None if (first := next(deep, None)) is None else Levels.of(itertools.chain([first], deep))

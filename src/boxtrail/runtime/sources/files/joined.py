@@ -13,7 +13,7 @@ _DAMAGED_PARTS_NAMED = 5
 
 
 class JoinedSource(Source):
-    """Each part begins one frame after the one before it ends. One that cannot be opened takes no time."""
+    """Each part begins one frame after the one before it ends. An unreadable part takes no time."""
 
     def __init__(self, parts: JoinedFiles, frame_rate: float | None) -> None:
         self.name, self.stored = str(parts), parts
@@ -67,7 +67,7 @@ class JoinedSource(Source):
 
 
 def _length(paths: tuple[Path, ...]) -> int | None:
-    """A month has thousands of parts, so a few stand for the rest, by their size."""
+    """Estimate the number of frames from a few parts and the files' sizes. A month has thousands of parts."""
     sizes = {path: path.stat().st_size for path in paths if os.path.isfile(path)}  # noqa: PTH113 (never raises)
     files = [path for path in paths if path in sizes]
     frames = measured = 0

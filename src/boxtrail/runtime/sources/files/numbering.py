@@ -1,4 +1,4 @@
-"""Frame numbers that leave room for the frames that damage took."""
+"""Numbers a video's frames so that those after a damaged stretch keep their true numbers."""
 
 import heapq
 import math
@@ -20,10 +20,10 @@ class _Hole:
 
 
 class FrameNumbers:
-    """Tell it of each packet as it is read, and ask about each frame as it is shown. Stamps are in ticks.
+    """Call `add_packet` for each packet read, and `next` for each frame shown. Timestamps are in ticks.
 
-    A packet that gave no frame is counted. Where the packets themselves are lost, time is counted instead.
-    Any other pause is a varying frame rate, and the numbers run on.
+    A packet that gave no frame uses up a number. Where packets are missing (a "hole"), the time that passed
+    says how many frames were lost. Any other pause is a varying frame rate, and skips no number.
     """
 
     def __init__(self, period: float) -> None:
@@ -110,6 +110,6 @@ class FrameNumbers:
             self._steps.append(stamp - last)
 
     def _usual_step(self) -> float:
-        """The declared period is the more exact, unless the frames so far belie it."""
+        """Ticks between frames. The declared period is more exact, unless the frames so far contradict it."""
         seen = statistics.median(self._steps or [self._period])
         return self._period if math.isclose(seen, self._period, rel_tol=_RATE_TOLERANCE) else seen

@@ -1,6 +1,5 @@
 """Opens any source that is not a camera."""
 
-import math
 import os
 from collections.abc import Iterable
 
@@ -25,8 +24,6 @@ def open_source(source: SourceLike, frame_rate: float | None = None) -> Source:
     """`frame_rate` spaces the frames evenly, whatever timing a file has of its own."""
     if isinstance(source, Source):
         return source
-    if frame_rate is not None and not 0 < frame_rate < math.inf:
-        raise InputError(f"--frame-rate must be above zero, not {frame_rate}")
     if isinstance(source, JoinedFiles):
         return JoinedSource(source, frame_rate)
     if not isinstance(source, str | os.PathLike):

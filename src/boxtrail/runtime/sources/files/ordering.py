@@ -13,7 +13,7 @@ _MAYBE_DECIMAL = re.compile(r"(?<![\dv])(?<!\d\.)(?:\d+\.\d+\.)?\d+\.(\d+)(?!\.?
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
     """2.jpg comes before 10.jpg, and 0.25.jpg before 0.5.jpg.
 
-    One name cannot say whether the digits after a dot are a fraction or a count, so those alike decide.
+    The digits after a dot may be a fraction or a count. All the names of one pattern decide that together.
     """
     names = {path: (path.parent / path.stem).as_posix().casefold() for path in paths}
     found: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))

@@ -1,4 +1,4 @@
-"""A video stream's packets, and the damage that FFmpeg's demuxers pass over in silence."""
+"""Reads a video stream's packets, and finds the damage that FFmpeg's demuxers do not report."""
 
 from collections import deque
 from collections.abc import Callable, Iterator

@@ -27,7 +27,7 @@ def footage_of(source: Source) -> Footage:
 
 
 def sample_pictures(source: Source) -> Iterator[Picture]:
-    """Always the same ones, from all over it. What can be read only once gives its first."""
+    """The same pictures each time, from all over the source. A camera or an iterator gives only its first."""
     if source.stored is None:
         yield source.first
     elif isinstance(source.stored, JoinedFiles):
@@ -47,7 +47,7 @@ def sample_pictures(source: Source) -> Iterator[Picture]:
 
 
 def _file_pictures(path: Path, frame_rate: float, files: int) -> Iterator[Picture]:
-    """Its share, as one of that many files."""
+    """One file's share of the samples, if the recording has that many `files`."""
     count, opening = SAMPLE_COUNT // files, _OPENING // files
     with closing(open_source(path, frame_rate)) as again:
         length = again.length or 0

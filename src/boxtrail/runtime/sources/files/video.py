@@ -52,8 +52,9 @@ class VideoSource(Source):
         seconds = (self._container.duration or 0) / av.time_base
         self.length = stream.frames or round(seconds * own_rate) or None
         self._tick = float(stream.time_base or 1)
-        self._is_avi = self._container.format.name == "avi"  # it stores only the order of decoding
-        self._is_exact = _has_exact_timestamps(self._container)
+        format_name = self._container.format.name
+        self._is_avi = format_name == "avi"  # AVI stores only the order of decoding
+        self._is_exact = "mp4" in format_name or "matroska" in format_name  # has exact timestamps
         self._numbers = FrameNumbers(1 / (own_rate * self._tick))
         self._time = 0.0  # of the last frame
         self._packets = self._counted(read_packets(path, self._container, stream, self._note_hole))
@@ -93,14 +94,14 @@ class VideoSource(Source):
                 yield Frame(number, self._time, VideoPicture(frame, self._orientation))
 
     def extent(self) -> tuple[int, float]:
-        """Once it has been read: its frames and its seconds, with those that damage took from its end."""
+        """The length in frames and in seconds, including a damaged end. Call it after the last frame."""
         last = self._numbers.number
         declares_length = self._is_exact or self._is_avi
         count = max(last, self.length or 0) if self.damage and declares_length else last
         return count, self._time + (count - last + 1) / self.frame_rate
 
     def close(self) -> None:
-        # These refer back to it, which would keep the decoder's frames until a full garbage collection.
+        # These generators refer to self, which would keep decoded frames until a full garbage collection.
         self._decoded, self._packets = iter(()), iter(())
         self._container.close()
 
@@ -187,7 +188,7 @@ class _Clock:
 @cache  # some commands open a file several times
 def warn_of_guessed_rate(name: str, rate: float) -> None:
     logger.warning(
-        "%s does not state its frame rate, so %g FPS is a guess; set it with --frame-rate", name, rate
+        "%s does not state its frame rate, so %.4g FPS is a guess; set it with --frame-rate", name, rate
     )
 
 
@@ -213,7 +214,7 @@ def configure_decoder(codec: av.VideoCodecContext, pixels_per_thread: int) -> No
 
 
 def main_video_stream(container: InputContainer) -> av.VideoStream | None:
-    """The one marked as the default, or else the largest. Cover art is no video."""
+    """The stream that is marked as the default, or else the largest. Cover art is left out."""
 
     def rank(stream: av.VideoStream) -> tuple[bool, int]:
         codec = stream.codec_context
@@ -246,7 +247,3 @@ def _states_no_rate(container: InputContainer, stream: av.VideoStream) -> bool:
 
 def _is_bare(container: InputContainer) -> bool:
     return av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
-
-
-def _has_exact_timestamps(container: InputContainer) -> bool:
-    return "mp4" in container.format.name or "matroska" in container.format.name

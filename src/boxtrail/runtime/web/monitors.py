@@ -1,6 +1,6 @@
-"""What the tracking threads leave for the server's thread.
+"""The state that the tracking threads write, and the server's thread reads.
 
-They do the same small work whoever is watching, and wake nobody: the server looks when a viewer is ready.
+Writing costs the same whether or not anyone is watching. The server polls when a viewer is ready.
 """
 
 import threading
@@ -22,13 +22,11 @@ _MARK_EVERY, _MARKS_KEPT = 0.5, 10  # so FPS and latency are means over about fi
 _OVERDUE = 1.0  # seconds with no frame, after which FPS starts to fall
 
 
-class LoggedFrame(NamedTuple):
-    source: str
-    line: Callable[[], str]  # formatted only for a reader
+LoggedFrame = tuple[str, Callable[[], str]]  # a source's name, and a function that formats its JSON line
 
 
 class FrameLog:
-    """The newest frames' tracks, of all sources, numbered from 0. Readers share it and keep only a number."""
+    """A ring of the newest frames' tracks, from all sources. Each reader keeps only its position in it."""
 
     def __init__(self) -> None:
         self.length = 0
@@ -41,7 +39,7 @@ class FrameLog:
             self.length += 1
 
     def read(self, start: int, most: int) -> tuple[int, list[LoggedFrame]]:
-        """How many from `start` on are gone, and the records that follow those."""
+        """How many records from `start` on were overwritten, and the records after them."""
         with self._lock:
             first = max(start, self.length - RECORDS_KEPT)
             numbers = range(first, min(first + most, self.length))
@@ -51,13 +49,13 @@ class FrameLog:
 class FrameTotals(NamedTuple):
     at: float  # when the last frame came
     frames: int
-    latency: float
+    latency: float  # seconds, summed over the frames
 
 
 class SourceMonitor:
-    """What the page knows of one source. It passes over the updates of the others."""
+    """A sink that keeps one source's latest frame and figures, for the page and the metrics."""
 
-    def __init__(self, name: str, status: Callable[[], Status], journal: FrameLog) -> None:
+    def __init__(self, name: str, status: Callable[[], Status], frame_log: FrameLog) -> None:
         self.name, self.status = name, status
         self.latest: Result | None = None
         self.counts: Counts = {}
@@ -65,7 +63,7 @@ class SourceMonitor:
         self.totals = FrameTotals(0.0, 0, 0.0)
         self.latency_counts = [0] * len(LATENCY_BOUNDS)
         self._marks: deque[FrameTotals] = deque(maxlen=_MARKS_KEPT)
-        self._journal = journal
+        self._frame_log = frame_log
 
     def write(self, update: Update) -> None:
         if update.source != self.name:
@@ -86,8 +84,7 @@ class SourceMonitor:
         if not self._marks or totals.at - self._marks[-1].at >= _MARK_EVERY:
             self._marks.append(totals)
         fields = result.frame, result.time, result.tracks, result.names, self.name, result.clock
-        line = partial(TEXT_FORMATS[".jsonl"].lines, *fields)
-        self._journal.add(LoggedFrame(self.name, line))
+        self._frame_log.add((self.name, partial(TEXT_FORMATS[".jsonl"].lines, *fields)))
 
     def close(self) -> None:
         """The last frame stays on the page."""
