@@ -79,7 +79,7 @@ def main():
     is_on, pictures = spawn.Event(), spawn.Value("q")
     with ExitStack() as last, boxtrail.track(itertools.cycle(images), DATA / "models/yolov8n-coco.pt") as run:
         with Viewer("127.0.0.1:0") as viewer:
-            sink = viewer.add_source("street", lambda: Status("live", 0, 0, 0))
+            sink = viewer.add_source("frames", lambda: Status("live", 0, 0, 0))
             spawn.Process(target=watch, args=(viewer.url, is_on, pictures), daemon=True).start()
             cases = {
                 "without --show": (None, nullcontext),

@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 
 from boxtrail.boxes import Detections, Tracks
-from boxtrail.counting.counter import Counted, Counter
+from boxtrail.counting.counter import Counted
+from boxtrail.counting.regions import CountingRules
 from boxtrail.names import ClassNames
 from boxtrail.runtime.frames.pictures import ArrayPicture
 from boxtrail.runtime.pipeline.result import Result, Status
@@ -23,7 +24,7 @@ ZONE = {"entries": 3, "exits": 2, "occupancy": 1, "peak": 2, "visits": 4, "mean_
 
 
 def with_counts(counts):
-    return Counted(Counter(), counts)
+    return Counted(CountingRules(), ClassNames({}), counts)
 
 
 class SpiedPicture(ArrayPicture):
@@ -65,7 +66,7 @@ class Camera:
             shape=self.picture.shape,
             picture=self.picture,
             source=self.name,
-            **fields,
+            **{"counted": with_counts({}), **fields},
         )
         self.sink.write(result)
         return result
