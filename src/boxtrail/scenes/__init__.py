@@ -2,4 +2,5 @@
 
 from pathlib import Path
 
-BUNDLED_MODEL = Path(__file__).with_name("shoes.onnx")  # knows only these scenes; see docs/training.md
+# It knows only these scenes. docs/reference/training.md says how it was trained.
+BUNDLED_MODEL = Path(__file__).with_name("shoes.onnx")

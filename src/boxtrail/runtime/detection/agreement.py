@@ -1,4 +1,4 @@
-"""Whether two ways of running one model give the same predictions. docs/models.md explains the tolerances."""
+"""Whether two ways of running one model agree. docs/reference/engines.md explains the tolerances."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
