@@ -83,7 +83,7 @@ def test_a_failure_says_how_to_pass_a_file_and_leaves_nothing(hub, fetch, tmp_pa
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         result = fetch(not_listening.getsockname()[1] if fault == "no server" else hub.server_port, name)
-    assert result.stderr.splitlines()[-1].endswith(f"pass --model path/to/{name}.pt")
+    assert result.stderr.splitlines()[-1].endswith(f"pass model path/to/{name}.pt")
     assert "Traceback" not in result.stderr and "Retrying" not in result.stderr
     assert not any((tmp_path / "weights").iterdir())
 
