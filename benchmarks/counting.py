@@ -19,6 +19,7 @@ from rival_trackers import RIVALS
 
 import boxtrail
 from boxtrail import Counter, Tracker, Tracks, vendors
+from boxtrail.counting.totals import Counts
 from boxtrail.defaults import MARGIN
 from boxtrail.formats.tables import BoxTable
 from boxtrail.formats.writers import TEXT_FORMATS
@@ -45,10 +46,9 @@ def ends(lines: Grid) -> list[tuple]:
     return [(-FAR, place, FAR, place) if axis else (place, -FAR, place, FAR) for axis, place in lines]
 
 
-def as_array(counter: Counter) -> np.ndarray:
+def as_array(counts: Counts) -> np.ndarray:
     """A row for each line: left and right, or up and down."""
-    counter.finish()
-    return np.array([list(figures.values()) for figures in counter.counts.values()])
+    return np.array([list(figures.values()) for figures in counts.values()])
 
 
 def side_changes(table: BoxTable, lines: Grid) -> np.ndarray:
@@ -91,7 +91,7 @@ def true_crossings(
 def count_table(table: BoxTable, lines: Grid, frame_rate: float, margin: float = MARGIN) -> np.ndarray:
     counter = Counter(ends(lines), margin=margin, frame_rate=frame_rate)
     counter.replay(table)
-    return as_array(counter)
+    return as_array(counter.finish().counts)
 
 
 def track_and_count(sequence: Sequence, lines: list[tuple], margin: float = MARGIN) -> np.ndarray:
@@ -99,7 +99,7 @@ def track_and_count(sequence: Sequence, lines: list[tuple], margin: float = MARG
     counter = Counter(lines, margin=margin, frame_rate=sequence.frame_rate)
     for found, motion in zip(sequence.detections, sequence.motions, strict=True):
         counter.update(tracker.update(found, motion=motion))
-    return as_array(counter)
+    return as_array(counter.finish().counts)
 
 
 def as_table(frames: np.ndarray, ids: np.ndarray, xyxy: np.ndarray) -> BoxTable:
@@ -202,7 +202,7 @@ def videos() -> None:
         tracked = [(n, result.boxes.numpy()) for n, result in enumerate(results, 1) if result.boxes.is_track]
         parts = [(np.full(len(boxes), n), boxes.id.astype(np.int64), boxes.xyxy) for n, boxes in tracked]
         theirs = as_table(*map(np.concatenate, zip(*parts, strict=True)))
-        rows[sequence.name] = errors(sequence, as_array(last.counted.counter), theirs)
+        rows[sequence.name] = errors(sequence, as_array(last.counts), theirs)
     print_errors("videos", rows)
 
 

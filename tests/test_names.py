@@ -39,3 +39,18 @@ def test_choices(choice, labels, names):
 def test_mistakes(choice, message):
     with pytest.raises(InputError, match=message):
         select_classes(choice, NAMES)
+
+
+@pytest.mark.parametrize(
+    ("choice", "labels", "missing"),
+    [
+        ("dog,car,dog", {2: 2}, ("dog",)),
+        ("large=train+bus+truck", {5: 5, 7: 5}, ("train",)),
+        ("person=man+woman", {0: 0}, ()),  # the file was saved with this merge
+        ("car=bus+truck", {5: 5, 7: 5}, ()),
+        ([99], {}, ("99",)),
+    ],
+)
+def test_a_file_may_lack_a_class(choice, labels, missing):
+    selection = select_classes(choice, NAMES, allow_missing=True)
+    assert (selection.labels, selection.missing) == (labels, missing)

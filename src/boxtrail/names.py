@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -23,38 +23,55 @@ class ClassNames(dict[int, str]):
 class Selection:
     labels: dict[int, int]  # each chosen class, and the class that it is reported as
     names: ClassNames  # of the classes that are reported
+    missing: tuple[str, ...] = ()  # what `allow_missing` let pass
 
 
-def select_classes(choice: ClassChoice, names: Mapping[int, str]) -> Selection:
-    """Read `person,car`, `[0, 2]` or `vehicle=car+truck`. A merged label takes its first member's number."""
+def parse_classes(
+    choice: ClassChoice, known_names: Collection[str] = ()
+) -> list[tuple[str, list[str | int]]]:
+    """Each term's new name and classes: `0,vehicle=car+bus` is `("", ["0"]), ("vehicle", ["car", "bus"])`.
+
+    A known name is never split, even if it holds a comma.
+    """
+    items = choice if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
+    terms: list[tuple[str, list[str | int]]] = []
+    for item in (item for item in items if item is not None):
+        if not isinstance(item, str) or item in known_names:
+            terms.append(("", [item]))
+            continue
+        for term in filter(None, map(str.strip, item.split(","))):
+            name, is_merge, members = term.partition("=")
+            is_split = is_merge and term not in known_names
+            terms.append((name.strip(), [*map(str.strip, members.split("+"))]) if is_split else ("", [term]))
+    return terms
+
+
+def select_classes(choice: ClassChoice, names: Mapping[int, str], allow_missing: bool = False) -> Selection:
+    """Read `person,car`, `[0, 2]` or `vehicle=car+truck`. A merged label takes its first member's number.
+
+    `allow_missing` is for a file, which names only the classes that it holds: a day with no bus is no error.
+    """
     if choice is None:
         return Selection({number: number for number in names}, ClassNames(names))
-    labels: dict[int, int] = {}
-    reported = ClassNames()
-    for term in _terms(choice, names):
-        merged_name, is_merge, members = str(term).partition("=")
-        if is_merge and term not in names.values():
-            groups = [[number for member in members.split("+") for number in _numbers(member, names)]]
-        else:
-            merged_name, groups = "", [[number] for number in _numbers(term, names)]
-        for group in groups:
-            name = merged_name.strip() or names[group[0]]
-            if reported.setdefault(group[0], name) != name or any(
-                labels.setdefault(number, group[0]) != group[0] for number in group
-            ):
-                raise InputError(f"--classes gives one class two labels, in {term!r}")
-    if not labels:
+    if not (terms := parse_classes(choice, names.values())):
         raise InputError("--classes names no class; leave it out to keep them all")
-    return Selection(labels, reported)
-
-
-def _terms(choice: str | int | Iterable[str | int], names: Mapping[int, str]) -> list[str | int]:
-    items = choice if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
-    terms: list[str | int] = []
-    for item in items:
-        is_whole = not isinstance(item, str) or item in names.values()
-        terms += [item] if is_whole else filter(None, map(str.strip, str(item).split(",")))
-    return terms
+    labels: dict[int, int] = {}
+    reported, missing = ClassNames(), []
+    for new_name, members in terms:
+        numbers = [number for member in members for number in _numbers(member, names)]
+        unknown = [str(member) for member in members if not _numbers(member, names)]
+        if unknown and not (allow_missing and all(unknown)):
+            raise _unknown_class(unknown[0], names)
+        if unknown and new_name and (merged := _numbers(new_name, names)):  # the file was saved merged
+            numbers, unknown = numbers + merged, []
+        missing += unknown
+        is_merge = new_name or len(members) > 1
+        for number in numbers:
+            label = numbers[0] if is_merge else number
+            name = new_name or names[label]
+            if reported.setdefault(label, name) != name or labels.setdefault(number, label) != label:
+                raise InputError(f"--classes gives the class {names[number]!r} two labels")
+    return Selection(labels, reported, tuple(dict.fromkeys(missing)))
 
 
 def _numbers(term: str | int, names: Mapping[int, str]) -> list[int]:
@@ -66,13 +83,15 @@ def _numbers(term: str | int, names: Mapping[int, str]) -> list[int]:
         return exact
     if term.isdecimal() and int(term) in names:
         return [int(term)]
-    if loose := [number for number, name in names.items() if _plain(name) == _plain(term)]:
-        return loose
+    return [number for number, name in names.items() if _plain(name) == _plain(term)]
+
+
+def _unknown_class(term: str, names: Mapping[int, str]) -> InputError:
     if close := difflib.get_close_matches(term.casefold(), names.values(), n=1):
-        raise InputError(f"unknown class {term!r}; did you mean {close[0]!r}?")
+        return InputError(f"unknown class {term!r}; did you mean {close[0]!r}?")
     listed = ", ".join(list(names.values())[:_NAMES_LISTED])
     more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    raise InputError(f"unknown class {term!r}; the classes are {listed}{more}")
+    return InputError(f"unknown class {term!r}; the classes are {listed}{more}")
 
 
 def _plain(name: str) -> str:

@@ -120,13 +120,13 @@ def test_count_draws_the_paths_and_prints_the_events(cli, tmp_path, saved):
     ],
 )
 def test_choices_among_saved_tracks(saved, options, expected):
-    assert boxtrail.count(saved, "64,0,64,99", **options).counter.counts_by_class == {"line1": expected}
+    assert boxtrail.count(saved, "64,0,64,99", **options).counts_by_class == {"line1": expected}
 
 
 def test_a_class_that_the_file_lacks_is_no_mistake_unless_all_are(saved, caplog):
     caplog.set_level("INFO", "boxtrail")
-    counter = boxtrail.count(saved, "64,0,64,99", classes="vehicle=bus+7,bicycle").counter
-    assert counter.counts_by_class == {"line1": {"left": {"vehicle": 1}, "right": {}}}
+    counted = boxtrail.count(saved, "64,0,64,99", classes="vehicle=bus+7,bicycle")
+    assert counted.counts_by_class == {"line1": {"left": {"vehicle": 1}, "right": {}}}
     assert "no track of the class 'bus' or 'bicycle'" in caplog.text
     assert "left out these tracks: 2 1" in caplog.text
     with pytest.raises(boxtrail.InputError, match="unknown class 'bus'"):

@@ -297,3 +297,18 @@ def test_the_recorded_detections_of_pets_give_the_true_count_within_two():
     truth = Counter(line, frame_rate=pets.frame_rate).replay(pets.truth.table).counts
     assert truth == {"line1": {"left": 18, "right": 14}}
     assert abs(counting.track_and_count(pets, [line]) - [18, 14]).max() <= 2
+
+
+def test_each_id_is_one_track_of_its_voted_class_even_if_it_is_short():
+    counter = Counter(min_duration=2, names={0: "car", 1: "truck"})
+    # Id 1 ends on a stray label. Id 2 is dropped as too short, and comes back. Id 3 outlives the others.
+    sightings = [(time, 1, time in (1, 4)) for time in range(5)] + [(5, 2, 1), (20, 2, 1), (100, 3, 0)]
+    for time in range(101):
+        rows = np.array([row[1:] for row in sightings if row[0] == time], np.int64).reshape(-1, 2)
+        ids, boxes = rows[:, 0], np.tile(np.float32([0, 0, 9, 9]), (len(rows), 1))
+        counter.update(
+            Tracks(xyxy=boxes, scores=boxes[:, 0], classes=rows[:, 1], ids=ids, detection_indices=ids), time
+        )
+    assert counter.tracks_by_class == {"car": 2, "truck": 1}
+    counter.finish()
+    assert counter.tracks_by_class == {"car": 2, "truck": 1}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from boxtrail.words import plural
 
 if TYPE_CHECKING:
-    from boxtrail.counting.counter import Counter
+    from boxtrail.counting.counter import CountedFile, Counter
     from boxtrail.runtime.pipeline.run import Run
 
 
@@ -45,7 +45,7 @@ def describe_run(run: "Run", verbose: bool) -> Iterator[str]:
             yield from describe_counts(each.tracker.counter)
 
 
-def describe_counts(counter: "Counter", end: str = "at the end") -> Iterator[str]:
+def describe_counts(counter: "Counter | CountedFile", end: str = "at the end") -> Iterator[str]:
     if counter.short_tracks:
         yield f"--min-duration dropped {counter.short_tracks} of the tracks."
     for name, ways in counter.counts_by_class.items():

@@ -15,7 +15,6 @@ from boxtrail.cli.options import Given, Json, given_of, with_options
 from boxtrail.cli.summary import describe_run
 from boxtrail.errors import BoxtrailError, DamagedSourceError, InputError, OutputError
 from boxtrail.runtime.options import (
-    STANDARD_OUTPUT,
     CountingOptions,
     DetectorOptions,
     InputOptions,
@@ -23,6 +22,7 @@ from boxtrail.runtime.options import (
     SourceOptions,
     TrackingOptions,
 )
+from boxtrail.runtime.sinks.checks import check_request
 from boxtrail.words import listed
 
 if TYPE_CHECKING:
@@ -57,10 +57,7 @@ def track(
         SourceOptions(**given_of(SourceOptions, given)),
         OutputOptions(**given_of(OutputOptions, given)),
     )
-    if as_json and any(path == STANDARD_OUTPUT for _, path in files.files):
-        raise InputError("--json and - both need standard output; give only one")
-    if files.events and not (options.lines or options.zones):
-        raise InputError("--events needs a --line or a --zone")
+    check_request(files, options, as_json)
 
     from boxtrail.runtime.archive.finding import find_sources
     from boxtrail.runtime.archive.run import Archive

@@ -15,13 +15,15 @@ _REACH = 0.5
 
 REGION = np.dtype(
     [
-        ("first", np.int64),  # its corners
+        ("first", np.int64),  # its corners are corners[first:stop]
         ("stop", np.int64),
-        ("widest_margin", np.float64),  # or a narrow zone could never be entered
-        ("reach", np.float64, (2,)),  # of a line, past each end
+        ("widest_margin", np.float64),  # caps the margin, or a narrow zone could never be entered
+        ("reach", np.float64, (2,)),  # how far a line goes past each end, in margins
         ("occupancy", np.int64),
         ("peak", np.int64),
-    ]
+        ("is_zone", np.bool_),
+    ],
+    align=True,
 )
 
 Point = tuple[float, float]
@@ -35,7 +37,7 @@ def pack(regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarray]:
         widest_margin = np.inf if region.is_line else region.area / region.perimeter / 2
         # Lines that meet, one for each lane, must not overlap.
         reach = [_REACH * (ends[tuple(end)] == 1) for end in region.corners[:2]]
-        records[index] = first, first + len(region.corners), widest_margin, reach, 0, 0
+        records[index] = first, first + len(region.corners), widest_margin, reach, 0, 0, not region.is_line
         first += len(region.corners)
     return records, np.concatenate([np.empty((0, 2)), *(region.corners for region in regions)])
 

@@ -1,5 +1,6 @@
 """The public counter: it keeps the tracks' slots and the totals, and calls the kernel."""
 
+import collections
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -11,11 +12,12 @@ import numpy as np
 
 from boxtrail import defaults
 from boxtrail.boxes import Tracks
-from boxtrail.counting import crossings
 from boxtrail.counting.borders import pack
-from boxtrail.counting.crossings import ENTRY, LIFE, MOMENT, STANDING, STATE, Board, Rows
-from boxtrail.counting.ledger import Counts, Event, Ledger
+from boxtrail.counting.kernel import Rows, count_frames
 from boxtrail.counting.regions import CountingRules, Regions
+from boxtrail.counting.state import FRAME, LOG_ENTRY, LOST_AFTER, RELATION, SCALARS, TRACK, CounterState
+from boxtrail.counting.totals import Counts, Event, Totals
+from boxtrail.counting.voting import VOTE
 from boxtrail.errors import InputError
 from boxtrail.formats.tables import NO_CLASS, BoxTable
 from boxtrail.names import ClassNames
@@ -49,23 +51,34 @@ class TrackedObject:
     dwell: dict[str, float]  # seconds in each zone
 
 
-_OBJECT_FIELDS = list(LIFE.names or ())[: len(fields(TrackedObject)) - 1]  # it begins with the same ones
+_OBJECT_FIELDS = list(TRACK.names or ())[: len(fields(TrackedObject)) - 1]  # TRACK starts with these
 
 
 @dataclass(frozen=True, slots=True)
 class Counted:
-    """The totals after an update, and what it brought to light."""
+    """The totals after an update, and the events and finished tracks that are new."""
 
     rules: CountingRules = field(repr=False)
     names: ClassNames = field(repr=False)
     counts: Counts
     events: list[Event] = field(default_factory=list)
     objects: list[TrackedObject] = field(default_factory=list)  # the tracks that are over
-    dropped: list[int] = field(default_factory=list)  # the ids of those that were too short
+    dropped: list[int] = field(default_factory=list)  # the ids of tracks shorter than `min_duration`
 
     def followed_by(self, later: Self) -> Self:
-        news = {name: getattr(self, name) + getattr(later, name) for name in ("events", "objects", "dropped")}
-        return replace(later, **news)
+        both = {name: getattr(self, name) + getattr(later, name) for name in ("events", "objects", "dropped")}
+        return replace(later, **both)
+
+
+@dataclass(frozen=True, slots=True)
+class CountedFile(Counted):
+    """All the events, objects and totals of a file of tracks."""
+
+    counts_by_class: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+
+    @property
+    def short_tracks(self) -> int:
+        return len(self.dropped)
 
 
 class Counter:
@@ -74,6 +87,7 @@ class Counter:
     `names` are the classes' names by number. `frame_rate` times the updates that come without a time.
     A new track's crossings wait until it is `class_wait` seconds old, so that they get its settled class.
     By default that is 2 s if `names` has several classes, and otherwise none.
+    `rules` takes the place of the first five arguments, for a caller that has already read them.
     """
 
     def __init__(
@@ -87,87 +101,79 @@ class Counter:
         names: Mapping[int, str] | None = None,
         frame_rate: float = defaults.FRAME_RATE,
         class_wait: float | None = None,
+        rules: CountingRules | None = None,
     ) -> None:
-        rules = CountingRules.read(lines, zones, (), anchor, margin, min_duration)
-        self._set_up(rules, names or {}, frame_rate, class_wait)
-
-    @classmethod
-    def of(
-        cls,
-        rules: CountingRules,
-        names: Mapping[int, str],
-        frame_rate: float = defaults.FRAME_RATE,
-        class_wait: float | None = None,
-    ) -> Self:
-        counter = cls.__new__(cls)
-        counter._set_up(rules, names, frame_rate, class_wait)
-        return counter
-
-    def _set_up(
-        self, rules: CountingRules, names: Mapping[int, str], frame_rate: float, wait: float | None
-    ) -> None:
+        rules = rules or CountingRules.read(lines, zones, (), anchor, margin, min_duration)
+        names = names or {}
         if not 0 < frame_rate < math.inf:
             raise InputError(f"the frame rate must be above zero, not {frame_rate!r}")
-        wait = CLASS_WAIT * (len(names) > 1) if wait is None else wait
-        if not 0 <= wait <= crossings.LOST_AFTER:
-            raise InputError(f"class_wait must be from 0 to {crossings.LOST_AFTER:g} seconds, not {wait!r}")
+        wait = CLASS_WAIT * (len(names) > 1) if class_wait is None else class_wait
+        if not 0 <= wait <= LOST_AFTER:
+            raise InputError(f"class_wait must be from 0 to {LOST_AFTER:g} seconds, not {wait!r}")
         self.rules, self._frame_rate = rules, frame_rate
         self.names = ClassNames({NO_CLASS: "unknown", **names})
-        self._board = _new_board(rules, wait)
-        self._ledger = Ledger(rules.regions, self.names, self._board.regions)
+        self._state = _new_state(rules, wait)
+        self._totals = Totals(rules.regions, self.names, self._state.regions)
         self._slots: dict[int, int] = {}  # by id
         self._free: list[int] = []
-        self._moment = np.zeros(1, MOMENT)
+        self._forgotten_by_class: collections.Counter[str] = collections.Counter()
+        self._this_frame = np.zeros(1, FRAME)
         self._frame, self._last_forgetting = 0, -math.inf
-        self._quiet = Counted(self.rules, self.names, self.counts)
-        self._advance = _compiled_advance()
+        self._uneventful = Counted(self.rules, self.names, self.counts)
+        self._count_frames = _compiled_kernel()
 
     @property
     def counts(self) -> Counts:
         """By name: a line's crossings in each direction, or a zone's figures. It is not changed later."""
-        return self._ledger.counts()
+        return self._totals.counts()
 
     @property
     def counts_by_class(self) -> dict[str, dict[str, dict[str, int]]]:
         """Crossings, entries and exits by name, then by direction, then by class."""
-        return self._ledger.counts_by_class()
+        return self._totals.counts_by_class()
 
     @property
     def short_tracks(self) -> int:
-        """How many did not last for `min_duration`."""
-        return self._ledger.short_tracks
+        """How many tracks did not last for `min_duration`."""
+        return self._totals.short_tracks
+
+    @property
+    def tracks_by_class(self) -> collections.Counter[str]:
+        """How many tracks there have been of each class, with those too short for `min_duration`."""
+        return self._forgotten_by_class + self._count_classes(list(self._slots.values()))
 
     def update(self, tracks: Tracks, time: float | None = None, frame: int | None = None) -> Counted:
         """Call once for every frame, also when it has no track. `time` is in seconds."""
         self._frame = self._frame + 1 if frame is None else frame
         seconds = round((self._frame - 1) / self._frame_rate if time is None else as_seconds(time), 6)
-        self._moment[0] = self._frame, seconds, len(tracks.ids)
-        self._run(self._moment, self._rows(tracks) if len(tracks.ids) else _NO_ROWS)
+        self._this_frame[0] = self._frame, seconds, len(tracks.ids)
+        self._run(self._this_frame, self._rows(tracks) if len(tracks.ids) else _NO_ROWS)
         if abs(seconds - self._last_forgetting) < _FORGETTING_PERIOD:
             return self._report([])
         self._last_forgetting = seconds
         return self._report(self._forget(seconds))
 
     def finish(self) -> Counted:
-        """End every track, and give what was still to come."""
-        self._moment[0] = self._frame, math.inf, 0
-        self._run(self._moment, _NO_ROWS)
+        """End every track, and return the events and objects that this completes."""
+        self._this_frame[0] = self._frame, math.inf, 0
+        self._run(self._this_frame, _NO_ROWS)
         return self._report(self._forget(math.inf))
 
-    def replay(self, table: BoxTable) -> Counted:
+    def replay(self, table: BoxTable) -> CountedFile:
         """Count a whole sequence in one call of the kernel, and finish."""
-        frames = np.union1d(table.frames[np.diff(table.frames, prepend=-1) > 0], [table.last_frame])
-        moments = np.zeros(len(frames), MOMENT)
-        moments["frame"], moments["stop"] = frames, table.frames.searchsorted(frames, "right")
-        moments["time"] = self._times(frames, table.times).round(6)
+        numbers = np.union1d(table.frames[np.diff(table.frames, prepend=-1) > 0], [table.last_frame])
+        frames = np.zeros(len(numbers), FRAME)
+        frames["number"], frames["rows_end"] = numbers, table.frames.searchsorted(numbers, "right")
+        frames["time"] = self._times(numbers, table.times).round(6)
         ids, places = np.unique(table.ids, return_inverse=True)
         slots = np.array([self._slot(id_) for id_ in ids.tolist()], np.int64)[places]
         origins = _NO_ORIGINS if table.origins is None else table.origins
         carried = np.zeros(len(table), bool) if table.carried is None else table.carried
-        self._run(moments, _checked(slots, table.ids, table.xyxy, table.classes, origins, carried))
-        counted = self.finish()
-        counted.events.sort(key=lambda event: event.order)
-        return counted
+        self._run(frames, _checked(slots, table.ids, table.xyxy, table.classes, origins, carried))
+        last = self.finish()
+        events = sorted(last.events, key=lambda event: event.order)
+        by_class = self.counts_by_class
+        return CountedFile(self.rules, self.names, last.counts, events, last.objects, last.dropped, by_class)
 
     def _times(self, frames: np.ndarray, stated: dict[int, float]) -> np.ndarray:
         if not stated:
@@ -192,54 +198,59 @@ class Counter:
         return self._slots[id_]
 
     def _grow(self) -> None:
-        board, room = self._board, len(self._board.lives)
+        room = len(self._state.tracks)
         more = max(room, 64)
-        lives, standings, recent = (
-            np.concatenate([array, np.zeros((more, *array.shape[1:]), array.dtype)], dtype=array.dtype)
-            for array in (board.lives, board.standings, board.recent)
-        )
-        self._board = board._replace(lives=lives, standings=standings, recent=recent)
+        by_slot = {name: getattr(self._state, name) for name in ("tracks", "votes", "relations", "active")}
+        for name, array in by_slot.items():
+            added = np.zeros((more, *array.shape[1:]), array.dtype)
+            by_slot[name] = np.concatenate([array, added], dtype=array.dtype)
+        self._state = self._state._replace(**by_slot)
         self._free += range(room, room + more)
 
-    def _run(self, moments: np.ndarray, rows: Rows) -> None:
+    def _run(self, frames: np.ndarray, rows: Rows) -> None:
         start = 0
-        while start < len(moments):
-            stop, logged = self._advance(self._board, moments, rows, start)
+        while start < len(frames):
+            stop, logged = self._count_frames(self._state, frames, rows, start)
             if logged:
-                self._ledger.enter(self._board.log[:logged].tolist())
+                self._totals.read_log(self._state.log[:logged].tolist())
             if stop == start:
-                self._board = self._board._replace(log=np.zeros(4 * len(self._board.log), ENTRY))
+                self._state = self._state._replace(log=np.zeros(4 * len(self._state.log), LOG_ENTRY))
             start = stop
 
     def _forget(self, now: float) -> list[TrackedObject]:
         """Free the slots of the tracks that are over, and describe them in the order that they ended."""
-        board = self._board
+        state = self._state
         ids, slots = (np.fromiter(part, np.int64) for part in (self._slots, self._slots.values()))
-        lives = board.lives[slots]
-        is_old = np.abs(now - lives["last_time"]) > FORGOTTEN_AFTER
-        is_over = ~lives["is_listed"] & (is_old | (lives["frames"] == 0))
+        tracks = state.tracks[slots]
+        is_over = ~tracks["is_active"] & (np.abs(now - tracks["last_time"]) > FORGOTTEN_AFTER)
         for id_ in ids[is_over].tolist():
             self._free.append(self._slots.pop(id_))
-        ended = slots[is_over & (lives["frames"] > 0)]
-        ended = ended[np.lexsort((board.lives["id"][ended], board.lives["last_frame"][ended]))]
+        ended = slots[is_over & (tracks["frames"] > 0)]
+        ended = ended[np.lexsort((state.tracks["id"][ended], state.tracks["last_frame"][ended]))]
         zones = {region.name: index for index, region in enumerate(self.rules.regions) if not region.is_line}
-        dwells = board.standings["dwell"][ended][:, list(zones.values())].tolist()
-        described = board.lives[ended][_OBJECT_FIELDS].tolist()
-        board.lives["frames"][ended] = 0
+        dwells = state.relations["dwell"][ended][:, list(zones.values())].tolist()
+        described = state.tracks[ended][_OBJECT_FIELDS].tolist()
+        self._forgotten_by_class += self._count_classes(slots[is_over].tolist())
+        state.tracks[slots[is_over]] = state.votes[slots[is_over]] = 0
         return [
-            TrackedObject(*life + (dict(zip(zones, dwell, strict=True)),))  # noqa: RUF005 (for mypy)
-            for life, dwell in zip(described, dwells, strict=True)
+            TrackedObject(*track + (dict(zip(zones, dwell, strict=True)),))  # noqa: RUF005 (for mypy)
+            for track, dwell in zip(described, dwells, strict=True)
         ]
 
+    def _count_classes(self, slots: list[int]) -> collections.Counter[str]:
+        was_seen = self._state.votes["counts"][slots, 0] > 0
+        labels = self._state.tracks["label"][slots][was_seen].tolist()
+        return collections.Counter(self.names[label] for label in labels)
+
     def _report(self, objects: list[TrackedObject]) -> Counted:
-        ledger, counts = self._ledger, self._ledger.counts()
-        if objects or ledger.events or ledger.dropped:
-            counted = Counted(self.rules, self.names, counts, ledger.events, objects, ledger.dropped)
-            ledger.events, ledger.dropped = [], []
+        totals, counts = self._totals, self._totals.counts()
+        if objects or totals.events or totals.dropped:
+            counted = Counted(self.rules, self.names, counts, totals.events, objects, totals.dropped)
+            totals.events, totals.dropped = [], []
             return counted
-        if counts is not self._quiet.counts:
-            self._quiet = Counted(self.rules, self.names, counts)
-        return self._quiet
+        if counts is not self._uneventful.counts:
+            self._uneventful = Counted(self.rules, self.names, counts)
+        return self._uneventful
 
 
 def _checked(slots: np.ndarray, ids: np.ndarray, xyxy: Any, classes: Any, origins: Any, carried: Any) -> Rows:
@@ -252,26 +263,27 @@ def _checked(slots: np.ndarray, ids: np.ndarray, xyxy: Any, classes: Any, origin
     return slots, ids, xyxy, classes, origins, carried
 
 
-def _new_board(rules: CountingRules, class_wait: float) -> Board:
-    return Board(
-        np.array([(rules.anchor, rules.margin, rules.min_duration, class_wait, 0, 0)], STATE),
+def _new_state(rules: CountingRules, class_wait: float) -> CounterState:
+    return CounterState(
+        np.array([(rules.anchor, rules.margin, rules.min_duration, class_wait, 0, 0)], SCALARS),
         *pack(rules.regions),
-        lives=np.zeros(0, LIFE),
-        standings=np.zeros((0, len(rules.regions)), STANDING),
-        recent=np.zeros(0, np.int64),
-        log=np.zeros(1024, ENTRY),
+        tracks=np.zeros(0, TRACK),
+        votes=np.zeros(0, VOTE),
+        relations=np.zeros((0, len(rules.regions)), RELATION),
+        active=np.zeros(0, np.int64),
+        log=np.zeros(1024, LOG_ENTRY),
     )
 
 
 @cache
-def _compiled_advance() -> Callable[..., tuple[int, int]]:
+def _compiled_kernel() -> Callable[..., tuple[int, int]]:
     """The kernel's one signature, called directly: Numba's dispatch would cost more than an update."""
     column, matrix = numba.int64[:], numba.float64[:, :]
     rows = numba.types.Tuple((column, column, matrix, column, matrix, numba.boolean[:]))
     signature = (
-        numba.typeof(_new_board(CountingRules(), 0)),
-        numba.typeof(np.zeros(1, MOMENT)),
+        numba.typeof(_new_state(CountingRules(), 0)),
+        numba.typeof(np.zeros(1, FRAME)),
         rows,
         numba.int64,
     )
-    return crossings.advance.compile(signature)  # type: ignore[attr-defined]
+    return count_frames.compile(signature)  # type: ignore[attr-defined]

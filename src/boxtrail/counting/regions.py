@@ -27,7 +27,7 @@ ANCHORS = {
 }
 MOST_CORNERS = 1000
 _FARTHEST = 1e6  # pixels
-_QUOTES = "'\"\u2018\u2019\u201c\u201d"  # that a shell left on
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"  # quotes that a shell did not remove
 
 # `[NAME=]X1,Y1,X2,Y2...`, its numbers or its points; a list of such; or a mapping from names to such.
 Regions = str | Iterable[Any] | Mapping[str, Any]
@@ -46,7 +46,7 @@ class Region:
 
     @property
     def directions(self) -> tuple[str, str]:
-        """Towards its negative side, and towards its positive one."""
+        """The names of a crossing to its negative side, and of one to its positive side."""
         if not self.is_line:
             return "exit", "enter"
         across, down = np.abs(self.corners[1] - self.corners[0])
@@ -96,8 +96,8 @@ class CountingRules:
     def anchors(self, xyxy: np.ndarray) -> np.ndarray:
         return xyxy[:, :2] + (xyxy[:, 2:] - xyxy[:, :2]) * self.anchor
 
-    def warn_if_astray(self, source: str, shape: tuple[int, int] | None = None) -> None:
-        """Of regions that nothing in a frame of that height and width can cross."""
+    def warn_if_outside_frame(self, source: str, shape: tuple[int, int] | None = None) -> None:
+        """Warn of regions that nothing in a frame of that height and width can cross."""
         for region in (*self.regions, *self.ignored):
             low, high = region.corners.min(axis=0), region.corners.max(axis=0)
             if (high <= 1).all() and (low >= 0).all():
@@ -108,7 +108,7 @@ class CountingRules:
                 logger.warning("%s lies outside the %dx%d frame of %s", region.name, *shape[::-1], source)
 
     def for_source(self, source: str, sources: Collection[str]) -> Self:
-        """Without the regions whose name, as in `yard:gate`, gives them to another of the sources."""
+        """The rules for one source. A region named `yard:gate` applies only to the source `yard`."""
         if not any(":" in region.name for region in (*self.regions, *self.ignored)):
             return self
         prefixes = {name: f"{name}:" for name in sources}

@@ -2,29 +2,22 @@
 
 import collections
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from boxtrail import defaults
 from boxtrail.counting.borders import outside, pack
-from boxtrail.counting.counter import CLASS_WAIT, Counted, Counter
+from boxtrail.counting.counter import CLASS_WAIT, CountedFile, Counter
 from boxtrail.counting.regions import CountingRules, Regions
+from boxtrail.counting.voting import VOTE, vote_on_rows
 from boxtrail.errors import InputError
 from boxtrail.formats.sequences import read_sequence_info
 from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
-from boxtrail.names import ClassChoice, Selection, select_classes
+from boxtrail.names import ClassChoice, select_classes
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class CountedFile(Counted):
-    """All the events and objects of a file, and the counter that has its totals by class."""
-
-    counter: Counter = field(kw_only=True, repr=False)
 
 
 def count(
@@ -45,7 +38,7 @@ def count(
 
 
 def read_tracks(path: Path, rules: CountingRules, classes: ClassChoice) -> BoxTable:
-    """The rows to count."""
+    """The rows of a file that are left after `--ignore` and `--classes`."""
     table = read_boxes(path)
     table.require_ids()
     if table.scores.any():  # ground truth marks the rows to ignore with a score of 0
@@ -62,44 +55,29 @@ def count_table(table: BoxTable, rules: CountingRules, frame_rate: float | None)
         frame_rate = read_sequence_info(table.path).frame_rate if table.path else None
         if frame_rate is None and len(table):
             log.info("%s has no times; taking --frame-rate %g", table.path, defaults.FRAME_RATE)
-    rules.warn_if_astray(str(table.path))
+    rules.warn_if_outside_frame(str(table.path))
     rate = defaults.FRAME_RATE if frame_rate is None else frame_rate
-    counter = Counter.of(rules, table.names, rate, 0 if table.is_live else CLASS_WAIT)
-    counted = counter.replay(table)
-    return CountedFile(*(getattr(counted, each.name) for each in fields(counted)), counter=counter)
+    class_wait = 0 if table.is_live else CLASS_WAIT
+    return Counter(rules=rules, names=table.names, frame_rate=rate, class_wait=class_wait).replay(table)
 
 
-def _of_classes(table: BoxTable, classes: str | int | Iterable[str | int]) -> BoxTable:
-    """Whole tracks, by their settled class."""
+def _of_classes(table: BoxTable, classes: ClassChoice) -> BoxTable:
+    """Keep the tracks whose class is chosen, and give all of a track's rows that class."""
     numbers, columns = np.unique(table.classes, return_inverse=True)
     if (numbers == NO_CLASS).all():
         raise InputError(f"{table.path} has no classes to choose among; save tracks as .csv or .jsonl")
-    selection = _select(classes, {number: table.names[number] for number in numbers.tolist()})
-    labels = np.array([selection.labels.get(number, number) for number in numbers.tolist()])
-    objects = Counter().replay(replace(table, classes=labels[columns])).objects
-    settled = np.array([seen.class_id for seen in sorted(objects, key=lambda seen: seen.id)])
+    names = {number: table.names[number] for number in numbers.tolist()}
+    selection = select_classes(classes, names, allow_missing=True)
+    if not selection.labels:  # more likely a misspelling, so raise the error that suggests a name
+        select_classes(classes, names)
+    if selection.missing:
+        log.warning("the file has no track of the class %s", " or ".join(map(repr, selection.missing)))
+    labels = np.array([selection.labels.get(number, number) for number in names])[columns]
+    ids, first_rows, tracks = np.unique(table.ids, return_index=True, return_inverse=True)
+    settled, is_seen = labels[first_rows], slice(None) if table.carried is None else ~table.carried
+    vote_on_rows(tracks[is_seen], labels[is_seen], np.zeros(len(ids), VOTE), settled)
     is_chosen = np.isin(settled, list(selection.names))
     if left_out := collections.Counter(settled[~is_chosen].tolist()).most_common():
         listed = ", ".join(f"{table.names[label]} {number}" for label, number in left_out)
         log.info("--classes left out these tracks: %s", listed)
-    tracks = np.unique(table.ids, return_inverse=True)[1]
     return replace(table, classes=settled[tracks], names=selection.names)[is_chosen[tracks]]
-
-
-def _select(classes: str | int | Iterable[str | int], names: dict[int, str]) -> Selection:
-    """A file names only the classes that it holds, and a day without a bus is no mistake."""
-    items = list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
-    terms = (term for item in items if item not in names.values() for term in str(item).split(","))
-    members = [member.strip() for term in terms for member in term.rpartition("=")[2].split("+")]
-    absent: dict[int, str] = {}
-    for member in dict.fromkeys(filter(None, members)):
-        try:
-            select_classes(member, names)
-        except InputError:
-            absent[max(names) + 1 + len(absent)] = member
-    selection = select_classes(items, names | absent)
-    if names.keys().isdisjoint(selection.labels):  # more likely a misspelling
-        return select_classes(items, names)
-    if absent:
-        log.warning("the file has no track of the class %s", " or ".join(map(repr, absent.values())))
-    return selection

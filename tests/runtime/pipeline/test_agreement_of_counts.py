@@ -133,8 +133,8 @@ def test_events_the_summary_count_python_and_the_page_agree(tmp_path, video, see
 
     for form in (".csv", ".jsonl"):
         counted = boxtrail.count(joined(tmp_path, "tracks", form), **REGIONS, min_duration=min_duration)
-        assert sorted(described(counted.events, counted.counter.names)) == sorted(events)
-        assert (counted.counts, by_class(counted.counter.counts_by_class)) == (counts, totals)
+        assert sorted(described(counted.events, counted.names)) == sorted(events)
+        assert (counted.counts, by_class(counted.counts_by_class)) == (counts, totals)
     text = boxtrail.count(joined(tmp_path, "tracks", ".txt"), **REGIONS, frame_rate=RATE)
     assert [event.order for event in text.events] == [event[:3] for event in sorted(events)]
     assert json.loads(shown[-1])["frame"] == frames

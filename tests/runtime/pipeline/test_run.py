@@ -10,7 +10,6 @@ from toys import BLUE, RED, index_shown, numbered_scenes, scene
 
 import boxtrail
 from boxtrail.runtime.detection.detector import Detector
-from boxtrail.runtime.pipeline import summary
 from boxtrail.runtime.pipeline.ordered_pool import OrderedPool
 from boxtrail.trackers import camera_motion
 
@@ -139,9 +138,10 @@ def test_gaps_are_filled_on_request(toy_model):
 
 
 def test_tracks_are_counted_once_although_old_ids_are_forgotten(toy_model, monkeypatch):
-    monkeypatch.setattr(summary, "_IDS_REMEMBERED", 2)
+    monkeypatch.setattr("boxtrail.counting.counter.FORGOTTEN_AFTER", 0)
+    monkeypatch.setattr("boxtrail.counting.counter._FORGETTING_PERIOD", 0)
     images = [scene((0, 0, RED), (visit % 4, 1 + visit // 4, BLUE)) for visit in range(12) for _ in range(4)]
-    run = boxtrail.track(images, toy_model, tracker="bytetrack")
+    run = boxtrail.track(images, toy_model, tracker="bytetrack", frame_rate=4)
     assert len({id_ for result in run for id_ in result.tracks.ids.tolist()}) == 13
     assert run.summary().tracks_by_class == {"blue": 12, "red": 1}
 

@@ -1,7 +1,6 @@
 """Timing a grid of set-ups, each in a fresh process."""
 
 import logging
-import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from boxtrail.eval.tracking.runs import score_engines
 from boxtrail.eval.tracking.scoring import check_scorable, read_truths
 from boxtrail.export.isolation import run_isolated
 from boxtrail.formats.sequences import MotSequence, pair_sequences
+from boxtrail.names import parse_classes
 from boxtrail.runtime.detection.detector import Detector
 from boxtrail.runtime.engines import check_choice
 from boxtrail.runtime.frames.letterbox import Shape, parse_imgsz
@@ -168,11 +168,7 @@ def _runnable_rows(
 
 def _untrained(setup: SourceOptions, model: Path) -> SourceOptions:
     """An untrained model has no names, and only the number of classes matters to its speed."""
-    count = (
-        len(re.split("[,+]", ",".join(setup.classes)))
-        if isinstance(setup.classes, list)
-        else _UNTRAINED_CLASSES
-    )
+    count = sum(len(members) for _, members in parse_classes(setup.classes)) or _UNTRAINED_CLASSES
     return replace(setup, model=model, classes=range(min(count, _UNTRAINED_CLASSES)))
 
 

@@ -10,7 +10,7 @@ from boxtrail import defaults
 from boxtrail.boxes import Detections
 from boxtrail.errors import InputError
 from boxtrail.formats.tables import NO_CLASS, BoxTable, read_boxes
-from boxtrail.names import ClassChoice, ClassNames, Selection, select_classes
+from boxtrail.names import ClassChoice, ClassNames, Selection, parse_classes, select_classes
 from boxtrail.runtime.detection.detector import letterboxed
 from boxtrail.runtime.detection.frame_detector import FrameDetections, FrameDetector, grey_frame
 from boxtrail.runtime.frames.crop import Crop
@@ -76,16 +76,18 @@ def _detect_every(table: BoxTable) -> int:
 def _select(table: BoxTable, model_names: ClassNames, classes: ClassChoice) -> Selection:
     if not len(table):
         return Selection({}, ClassNames())
-    given = [classes] if isinstance(classes, str | int) else list(classes or [])
     if (table.classes == NO_CLASS).all():
         # Such a file holds one kind of object, so one name can only be what to call it.
-        if len(given) > 1 or any("," in str(term) for term in given):
+        (new_name, members), *others = parse_classes(classes) or [("", [0])]
+        if others:
             raise InputError(f"{table.path} has no classes to choose among; give --classes one name at most")
-        return Selection({0: 0}, ClassNames({0: str(given[0]) if given else "0"}))
+        return Selection({0: 0}, ClassNames({0: new_name or str(members[0])}))
     known = {number: str(number) for number in np.unique(table.classes.clip(0)).tolist()}
     if table.names:
-        known |= table.names
-        return select_classes(None, known) if classes is None else _among(known, given, table)
+        selection = select_classes(classes, known | table.names, allow_missing=True)
+        for name in selection.missing:
+            logger.warning("%s has no boxes of the class %r", table.path, name)
+        return selection
     try:
         return select_classes(classes, known | model_names)
     except InputError as error:
@@ -94,26 +96,3 @@ def _select(table: BoxTable, model_names: ClassNames, classes: ClassChoice) -> S
         raise InputError(
             f"{error}; {table.path} has no class names, so pass the --model that made it"
         ) from None
-
-
-def _among(names: dict[int, str], given: list[str | int], table: BoxTable) -> Selection:
-    """A recording names only the classes that were seen, and its merges are already made."""
-
-    def is_recorded(term: str) -> bool:
-        try:
-            return bool(select_classes([term], names))
-        except InputError:
-            return False
-
-    chosen = []
-    for item in map(str, given):
-        for term in [item] if item in names.values() else filter(None, map(str.strip, item.split(","))):
-            label, is_merge, members = term.partition("=")
-            if is_merge and term not in names.values():
-                present = list(filter(is_recorded, dict.fromkeys([*members.split("+"), label])))
-                term = f"{label}={'+'.join(present)}" if present else label
-            if is_recorded(term):
-                chosen.append(term)
-            else:
-                logger.warning("%s has no boxes of the class %r", table.path, term)
-    return select_classes(chosen, names) if chosen else Selection({}, ClassNames())

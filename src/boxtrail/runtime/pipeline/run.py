@@ -120,11 +120,8 @@ class Run:
     def summary(self, source: str | None = None) -> Summary:
         """Of that source, or of all."""
         chosen = list(self.sources.values()) if source is None else [self.sources[source]]
-        tracker = chosen[0].tracker if len(chosen) == 1 else None
         reconnects = sum(each.source.reconnects for each in chosen)
-        return summarise(
-            [each.statistics for each in chosen], reconnects, tracker.counter if tracker else None
-        )
+        return summarise([each.statistics for each in chosen], reconnects)
 
     def _raise_any_fault(self) -> None:
         sources = self.sources.values()

@@ -42,7 +42,7 @@ class RunningSource:
     def prepare(self) -> None:
         name, source, options = self.name, self.source, self.options
         self.detector = self.statistics.detector = self._open_detector()
-        self._rules.warn_if_astray(name, source.shape)
+        self._rules.warn_if_outside_frame(name, source.shape)
         self.jobs = JobMaker(name, source, self.detector, options.detect_every)
         self.tracker = SourceTracker(name, source, self.detector, options, self._rules, self.statistics)
 
@@ -67,7 +67,7 @@ class RunningSource:
         self.has_ended = True
         if self.tracker:
             return self.tracker.end(is_whole)
-        return Notice(self.name, 0.0, None, Counter.of(self._rules, {}).finish(), has_ended=is_whole)
+        return Notice(self.name, 0.0, None, Counter(rules=self._rules).finish(), has_ended=is_whole)
 
     def status(self) -> Status:
         state = "ended" if self.has_ended else self.source.state

@@ -1,18 +1,18 @@
 """What a run did, kept in constant memory."""
 
-from collections import Counter, defaultdict
+import collections
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from boxtrail.counting import counter as crossings
+from boxtrail.counting.counter import Counter
 from boxtrail.runtime.detection.frame_detector import FrameDetector
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.pipeline.result import Result
 
 TINY_HEIGHT = 12  # input pixels; the finest grid of a YOLO head is 8
-_IDS_REMEMBERED = 20_000
 _SIZE_SAMPLING = 8  # frames
 
 
@@ -40,14 +40,11 @@ class SourceStatistics:
 
     def __init__(self) -> None:
         self.detector: FrameDetector | None = None  # until the source has a first frame
+        self.counter: Counter | None = None  # likewise
         self.frames = self.dropped = 0
         self.started = self.ended = 0.0
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self.sampled_boxes = self.tiny_boxes = 0
-        # A track counts under its last class. Ids unseen for a whole generation are folded into a count.
-        self._recent: dict[int, int] = {}
-        self._older: dict[int, int] = {}
-        self._retired: Counter[int] = Counter()
 
     def start_clock(self) -> None:
         self.started = perf_counter()
@@ -61,32 +58,21 @@ class SourceStatistics:
         tracks = result.tracks
         self.frames += 1
         self.dropped += result.dropped
-        self._recent.update(zip(tracks.ids.tolist(), tracks.classes.tolist(), strict=True))
-        if len(self._recent) > _IDS_REMEMBERED:
-            self._retired.update(label for id_, label in self._older.items() if id_ not in self._recent)
-            self._older, self._recent = self._recent, {}
         if self.frames % _SIZE_SAMPLING == 1:
             assert self.detector
             heights = tracks.xyxy[:, 3] - tracks.xyxy[:, 1]
             self.sampled_boxes += len(heights)
             self.tiny_boxes += int((heights < TINY_HEIGHT * self.detector.letterbox.scale[1]).sum())
 
-    def tracks_by_label(self) -> Counter[int]:
-        return self._retired + Counter((self._older | self._recent).values())
 
-
-def summarise(
-    sources: Sequence[SourceStatistics], reconnects: int, counter: crossings.Counter | None
-) -> Summary:
+def summarise(sources: Sequence[SourceStatistics], reconnects: int) -> Summary:
     detectors = [source.detector for source in sources if source.detector]
     largest = max(detectors, key=lambda detector: _area(detector.letterbox.input_shape), default=None)
     engine = largest.engine if largest else None
-    by_class: Counter[str] = Counter()
+    counter = sources[0].counter if len(sources) == 1 else None
+    by_class = sum((each.counter.tracks_by_class for each in sources if each.counter), collections.Counter())
     stage_seconds: defaultdict[str, float] = defaultdict(float)
     for source in sources:
-        for label, count in source.tracks_by_label().items():
-            assert source.detector
-            by_class[source.detector.names[label]] += count
         for stage, seconds in source.stage_seconds.items():
             stage_seconds[stage] += seconds
     frames = sum(source.frames for source in sources)

@@ -8,8 +8,8 @@ from typing import Any
 from boxtrail.boxes import Detections, Tracks
 from boxtrail.counting.borders import outside, pack
 from boxtrail.counting.counter import Counted, Counter
-from boxtrail.counting.crossings import LOST_AFTER
 from boxtrail.counting.regions import CountingRules
+from boxtrail.counting.state import LOST_AFTER
 from boxtrail.runtime.detection.frame_detector import FrameDetector
 from boxtrail.runtime.options import TrackingOptions
 from boxtrail.runtime.pipeline.detecting import FrameJob
@@ -48,7 +48,8 @@ class SourceTracker:
         )
         self._fillers += [GapFiller()] if options.fill_gaps else []
         self._ignored = pack(rules.ignored)
-        self.counter = Counter.of(rules, detector.names, class_wait=0 if source.is_live else None)
+        class_wait = 0 if source.is_live else None
+        self.counter = statistics.counter = Counter(rules=rules, names=detector.names, class_wait=class_wait)
         self.last_frame = Frame(0, 0.0, source.first)  # of the newest result
 
     def track(self, job: FrameJob) -> Iterator[Result]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from boxtrail.counting.crossings import LOST_AFTER
+from boxtrail.counting.state import LOST_AFTER
 from boxtrail.runtime.frames.pictures import Picture
 from boxtrail.runtime.pipeline.result import Result, Sink, Update
 from boxtrail.runtime.sinks import records

@@ -9,6 +9,7 @@ from boxtrail.errors import InputError, OutputError
 from boxtrail.files import check_outputs
 from boxtrail.runtime.options import STANDARD_OUTPUT, OutputOptions
 from boxtrail.runtime.pipeline.result import Sink, Update
+from boxtrail.runtime.sinks.checks import check_standard_output, check_suffix
 from boxtrail.runtime.sinks.counts import LastingTracks
 from boxtrail.runtime.sinks.file_sinks import FILE_SINKS
 from boxtrail.runtime.sinks.isolation import GuardedOutput, OutputThread
@@ -112,14 +113,12 @@ class Outputs:
 
     def _check(self) -> None:
         files = [file for file in self._files if not file.is_standard]
-        if len(self._files) - len(files) > 1:
-            raise InputError("only one output can go to standard output")
+        check_standard_output([file.target for file in self._files])
         check_outputs([path for file in files for path in file.targets], inputs=self._inputs, overwrite=True)
         fixed = [file for file in files if not (file.is_live or file.may_be_renumbered)]
         check_outputs([path for file in fixed for path in file.targets], overwrite=self._options.overwrite)
         for file in files:
-            if file.suffix not in (suffixes := FILE_SINKS[file.option]):
-                raise InputError(f"cannot tell the format of {file.target}; end it in {', '.join(suffixes)}")
+            check_suffix(file.target, FILE_SINKS[file.option])
 
 
 def _described(fault: Exception) -> str:

@@ -2,14 +2,15 @@
 
 import csv
 import json
+import sys
 from collections.abc import Iterable
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from boxtrail.counting.counter import Counted, Event, TrackedObject
 from boxtrail.files import atomic_path
 from boxtrail.formats.writers import csv_cell
+from boxtrail.runtime.options import STANDARD_OUTPUT
 
 RECORD_SUFFIXES = (".csv", ".jsonl")
 EVENT_FIELDS = ("frame", "time", "id", "class", "name", "direction", "dwell")
@@ -58,17 +59,24 @@ def lines(suffix: str, fields: tuple[str, ...], rows: Iterable[Row]) -> str:
     return "".join(json.dumps(dict(zip(fields, row, strict=True))) + "\n" for row in rows)
 
 
+def save(path: Path, fields: tuple[str, ...], rows: Iterable[Row]) -> None:
+    """Write a whole table at once, to a file or to standard output."""
+    if path == STANDARD_OUTPUT:
+        sys.stdout.write(lines(".jsonl", fields, rows))
+        return
+    suffix = path.suffix.lower()
+    with atomic_path(path) as temporary:
+        temporary.write_bytes((header(suffix, fields) + lines(suffix, fields, rows)).encode())
+
+
 def sort_events(path: Path) -> None:
     """Put a finished file in the order of its frames. Events are written as they are settled."""
     with path.open(encoding="utf-8", newline="") as file:
-        if path.suffix.lower() == ".csv":
-            fields, *rows = csv.reader(file)
-            rows.sort(key=lambda row: (int(row[0]), int(row[2]), row[4].removeprefix("'")))
-            text = header(".csv", fields) + lines(".csv", (), map(tuple, rows))
-        else:
-            text = "".join(sorted(file, key=lambda line: itemgetter("frame", "id", "name")(json.loads(line))))
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(text.encode())
+        events = list(csv.DictReader(file) if path.suffix.lower() == ".csv" else map(json.loads, file))
+    escape = "'" if path.suffix.lower() == ".csv" else ""  # it keeps a spreadsheet from running a name
+    events.sort(key=lambda event: (int(event["frame"]), int(event["id"]), event["name"].removeprefix(escape)))
+    if events:
+        save(path, tuple(events[0]), (tuple(event.values()) for event in events))
 
 
 def _cell(value: object) -> str:
