@@ -42,7 +42,7 @@ def test_names():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"lines": "1,2,3"}, "--line takes pairs of x and y, not 3 numbers: '1,2,3'"),
+        ({"lines": "1,2,3"}, "lines takes pairs of x and y, not 3 numbers: '1,2,3'"),
         ({"lines": "1,2,3,4,5,6"}, "takes the 4 numbers"),
         ({"lines": "1,2,1,2"}, "both ends at one point"),
         ({"lines": "1,2,,4"}, "takes pixel coordinates"),
@@ -51,12 +51,12 @@ def test_names():
         ({"zones": "0,5;0;9,5;0;9;9"}, "takes pixel coordinates"),
         ({"zones": "0,0,9,9"}, "a rectangle needs all four"),
         ({"zones": "0,0,9,0,0,9,9,9"}, "edges that cross"),
-        ({"ignore": "0,0,1,1,2,2"}, "--ignore encloses nothing"),
+        ({"ignore": "0,0,1,1,2,2"}, "ignore encloses nothing"),
         ({"zones": np.ones((1001, 2))}, "at most 1000 corners"),
         ({"lines": "a=1,2,3,4", "zones": "a=0,0,9,0,9,9"}, "two lines or zones are named 'a'"),
         ({"anchor": "feet"}, "choose from bottom"),
-        ({"margin": -1}, "--margin must be"),
-        ({"min_duration": float("nan")}, "--min-duration must be"),
+        ({"margin": -1}, "margin must be"),
+        ({"min_duration": float("nan")}, "min_duration must be"),
     ],
 )
 def test_a_mistake_is_named(options, message):
@@ -69,7 +69,7 @@ def test_any_text_is_a_zone_or_is_refused(text):
     try:
         (zone,) = CountingRules.read(zones=text).regions
     except InputError as error:
-        assert str(error).startswith("--zone ")
+        assert str(error).startswith("zones ")
     else:
         assert zone.area > 0
 
