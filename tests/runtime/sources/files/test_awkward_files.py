@@ -1,12 +1,16 @@
 import json
+from collections import namedtuple
 
 import numpy as np
 import pytest
-from boxtrail.runtime.detection.finders import ModelFinders
 
 import boxtrail
 from boxtrail.boxes import iou_matrix
+from boxtrail.runtime.detection.frame_detector import ModelDetector
 from boxtrail.runtime.sources import open_source
+from boxtrail.runtime.sources.files.samples import footage_of
+
+Detected = namedtuple("Detected", "frame detections")
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +25,11 @@ def test_each_readable_file_gives_the_boxes_of_the_clean_one(
     detector = boxtrail.Detector(coco_weights, classes="person")
 
     def detect(source):
-        worker = ModelFinders(detector, "person", [source]).open(source, with_view=False)[1][0]
-        return [worker(frame) for frame in source.frames()]
+        model = ModelDetector(detector, footage_of(source), crop=None, with_grey=False, workers=1)
+        return [
+            Detected(frame, model.detect(frame.number, frame.picture, 0).detections)
+            for frame in source.frames()
+        ]
 
     clean = [found.detections for found in detect(open_source("clean.mp4"))]
     for name, expected in expectations.items():
