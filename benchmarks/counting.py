@@ -66,7 +66,7 @@ def side_changes(table: BoxTable, lines: Grid) -> np.ndarray:
 def true_crossings(
     table: BoxTable, lines: Grid, margin: float = MARGIN, rest: int | None = None
 ) -> np.ndarray:
-    """The rule of docs/counting.md, written apart from the counter.
+    """The rule of docs/reference/counting.md, written apart from the counter.
 
     A track is spelt with L and R for the sides, in lower case within the margin. If `rest` is given,
     that many frames on the far side make a crossing too.

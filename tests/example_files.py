@@ -30,6 +30,8 @@ def write_example_files(folder):
     images = [cv2.imread(path) for path in sorted((clip / "img1").iterdir())]
     large = [cv2.resize(image, None, fx=ZOOM, fy=ZOOM) for image in images]
     toys.write_video(folder / "street.mp4", large, options={"preset": "ultrafast"})
+    shutil.copy(folder / "street.mp4", folder / "shoes.mp4")
+    shutil.copy(BUNDLED_MODEL, folder / "shoes.onnx")
     for name in ("new.mp4", "footage/monday.mkv"):
         toys.write_video(folder / name, images)
 

@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
-# As in docs/archives.md. With usage statistics off, a head still posts that they are off, unless it has no
-# URL; and it asks cloud metadata addresses where it is, unless it finds ~/ray_bootstrap_config.yaml.
+# As in docs/reference/archives.md. With usage statistics off, a head still posts that they are off,
+# unless it has no URL; and it asks cloud metadata addresses where it is, unless it finds
+# ~/ray_bootstrap_config.yaml.
 SILENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 

@@ -175,6 +175,12 @@ def test_links_and_anchors_lead_somewhere(page):
     assert broken == []
 
 
+def test_the_reference_has_a_row_for_every_option_of_track():
+    flags = {name for option in CLI.commands["track"].params for name in option.opts if name.startswith("--")}
+    page = (ROOT / "docs" / "reference" / "track-options.md").read_text()
+    assert set(re.findall(r"^\| `(--[\w-]+)` \|", page, re.MULTILINE)) == flags
+
+
 def test_the_readme_links_to_every_guide():
     linked = {target for target, _ in links(README)}
     assert set((ROOT / "docs").glob("*.md")) - linked == set()

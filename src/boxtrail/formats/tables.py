@@ -1,4 +1,4 @@
-"""A file of tracks, detections or ground truth, read into arrays. docs/formats.md lists what is accepted."""
+"""Reads tracks, detections or ground truth into arrays. See docs/reference/input-files.md for the forms."""
 
 import codecs
 import json

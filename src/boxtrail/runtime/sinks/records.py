@@ -1,4 +1,4 @@
-"""Events and objects as CSV or JSON Lines. docs/counting.md lists the fields."""
+"""Events and objects as CSV or JSON Lines. docs/reference/counting.md lists the fields."""
 
 import csv
 import json
