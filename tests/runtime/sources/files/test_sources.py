@@ -1,3 +1,5 @@
+import os
+
 import av
 import cv2
 import numpy as np
@@ -221,6 +223,47 @@ def frames_and_damage(path):
     return [
         (index_shown(frame.picture.bgr(source.shape)), frame.time) for frame in source.frames()
     ], source.damage
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mkv", "libx264"),
+        ("a.webm", "libvpx"),
+        ("a.avi", "mpeg4"),
+        ("a.avi", "libx264"),
+        ("a.avi", "mjpeg"),
+    ],
+)
+def test_frames_keep_their_numbers_where_bytes_were_removed(tmp_path, name, codec):
+    container = None if name == "a.avi" else {"cluster_time_limit": "300"}
+    pixels = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+    path = write_video(tmp_path / name, numbered_scenes(150), codec, None, container, pix_fmt=pixels)
+    whole, ending, random = path.read_bytes(), read(path)[0][-9:], np.random.default_rng(0)
+    for trial in range(20):
+        data = bytearray(whole)
+        for earliest in (0.55, 0.3)[: 1 + trial % 2]:
+            start = int(len(whole) * random.uniform(earliest, earliest + 0.1))
+            del data[start : start + int(len(whole) * random.uniform(0.02, 0.08))]
+        path.write_bytes(data)
+        frames, damage = read(path)
+        assert damage
+        np.testing.assert_allclose(frames[-9:], ending, atol=1e-3, err_msg=f"trial {trial}")
+
+
+def test_a_pause_skips_no_numbers_in_a_cut_off_matroska_file_with_sound(tmp_path):
+    with av.open(path := tmp_path / "a.mkv", "w", options={"cluster_time_limit": "300"}) as container:
+        video = container.add_stream("mpeg4", 25, width=64, height=64)
+        sound = container.add_stream("mp2", 32000, layout="mono")
+        for index, image in enumerate(numbered_scenes(100)):
+            frame = av.VideoFrame.from_ndarray(image, "bgr24")
+            frame.pts = index + 2 * (index // 7)
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 1280), np.int16), "s16", "mono")
+            silence.sample_rate, silence.pts = 32000, 1280 * index
+            container.mux([*video.encode(frame), *sound.encode(silence)])
+    os.truncate(path, path.stat().st_size * 9 // 10)
+    numbers = [frame.number for frame in open_source(path).frames()]
+    assert len(numbers) > 50 and numbers == list(range(1, len(numbers) + 1))
 
 
 def test_a_hole_in_an_avi_is_reported_and_shifts_no_time(tmp_path):

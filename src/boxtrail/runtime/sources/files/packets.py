@@ -1,5 +1,6 @@
 """Reads a video stream's packets, and finds the damage that FFmpeg's demuxers do not report."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,10 +9,12 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from boxtrail.runtime.sources.files.avi_index import timed_by_index
+
 _ERRORS_IN_A_ROW = 100  # after which the rest of the file is given up
 _PACKET_OVERHEAD = 1024  # bytes between two packets; a whole file has a few dozen
+_BLOCK_OVERHEAD = 64  # the same, in a Matroska file that is known to lack bytes
 _DURATION_SLACK = 1.0  # seconds; a last frame's duration is often not stored
-_AVI_CHUNK_HEADER = 8
 _PACKETS_AT_A_JOIN = 8
 _TS_PACKET_SIZES = (188, 192, 204)
 _TS_SYNC = 0x47
@@ -25,7 +28,7 @@ def read_packets(
     """Damage is noted just before the first packet that follows it."""
     packets = _demux(container, note_damage)
     if container.format.name == "avi":
-        packets = _timed_by_index(packets, stream, note_damage)
+        packets = timed_by_index(packets, stream, path, _missing_bytes(path, container, stream), note_damage)
     if container.format.name == "mpegts":
         packets = _with_joins_forgiven(packets, stream)
         if path.is_file():
@@ -33,12 +36,17 @@ def read_packets(
     is_matroska = "matroska" in container.format.name
     is_packed = is_matroska or container.format.name == "flv"  # each packet follows the last closely
     last_packets: dict[int, av.Packet] = {}  # by stream, the one shown last
-    position = None
+    block = position = None  # where the last block starts and ends; laced packets share a block
+    # Past a cut, FFmpeg may find its way again inside the block before it, or just after that block.
+    is_short = is_matroska and _missing_bytes(path, container, stream) > 0
+    least_gap, most_gap = (0, _BLOCK_OVERHEAD) if is_short else (-math.inf, _PACKET_OVERHEAD)
     is_after_hole = False
     for packet in packets:
         if is_packed and packet.pos is not None:
-            is_after_hole |= position is not None and packet.pos - position > _PACKET_OVERHEAD
-            position = max(packet.pos, position or 0) + packet.size + _alpha_bytes(packet)
+            if position is None or packet.pos != block:
+                is_after_hole |= position is not None and not least_gap <= packet.pos - position <= most_gap
+                block = position = packet.pos
+            position += packet.size + _alpha_bytes(packet)
         last = last_packets.get(packet.stream_index)
         if packet.pts is not None and (last is None or packet.pts > (last.pts or 0)):
             last_packets[packet.stream_index] = packet
@@ -50,7 +58,7 @@ def read_packets(
             note_damage("a stretch of it cannot be read")
         is_after_hole = False
         yield packet
-    if path.is_file() and path.stat().st_size < _declared_bytes(path, container, stream):
+    if _missing_bytes(path, container, stream) > 0:
         note_damage("it is cut off")
     elif is_matroska and container.duration and last_packets:
         end = max(float(_end(last) * last.time_base) for last in last_packets.values())
@@ -70,25 +78,6 @@ def _demux(container: InputContainer, note_damage: Callable[[str], None]) -> Ite
         except av.FFmpegError as error:
             errors += 1
             note_damage(f"part of it cannot be read ({error.strerror})")
-
-
-def _timed_by_index(
-    packets: Iterator[av.Packet], stream: av.VideoStream, note_damage: Callable[[str], None]
-) -> Iterator[av.Packet]:
-    """FFmpeg times an AVI's frames by counting them, so those in a hole would leave no trace."""
-    entries, place, has_matched = stream.index_entries, 0, False
-    for packet in packets:
-        if packet.stream_index == stream.index and packet.pos is not None:
-            has_skipped = False
-            while place < len(entries) and entries[place].pos + _AVI_CHUNK_HEADER < packet.pos:
-                has_skipped |= entries[place].size > 0
-                place += 1
-            if has_skipped and has_matched:  # some writers' indexes never match
-                note_damage("a stretch of it cannot be read")
-            if place < len(entries) and entries[place].pos <= packet.pos:
-                packet.dts, has_matched = entries[place].timestamp, True
-                place += 1
-        yield packet
 
 
 def _with_joins_forgiven(packets: Iterator[av.Packet], stream: av.VideoStream) -> Iterator[av.Packet]:
@@ -144,6 +133,10 @@ def _skips_time(last: av.Packet, packet: av.Packet) -> bool:
 
 def _has_unread_tail(path: Path, position: int | None) -> bool:
     return path.is_file() and path.stat().st_size - (position or 0) > _PACKET_OVERHEAD
+
+
+def _missing_bytes(path: Path, container: InputContainer, stream: av.VideoStream) -> int:
+    return _declared_bytes(path, container, stream) - path.stat().st_size if path.is_file() else 0
 
 
 def _declared_bytes(path: Path, container: InputContainer, stream: av.VideoStream) -> int:

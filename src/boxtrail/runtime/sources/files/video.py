@@ -54,7 +54,8 @@ class VideoSource(Source):
         self._tick = float(stream.time_base or 1)
         format_name = self._container.format.name
         self._is_avi = format_name == "avi"  # AVI stores only the order of decoding
-        self._is_exact = "mp4" in format_name or "matroska" in format_name  # has exact timestamps
+        self._is_mp4 = "mp4" in format_name
+        self._is_exact = self._is_mp4 or "matroska" in format_name  # has exact timestamps
         self._numbers = FrameNumbers(1 / (own_rate * self._tick))
         self._time = 0.0  # of the last frame
         self._packets = self._counted(read_packets(path, self._container, stream, self._note_hole))
@@ -127,7 +128,7 @@ class VideoSource(Source):
 
     def _note_bad_frame(self, fault: str) -> None:
         self._note_damage(fault)
-        if not self._is_exact:  # in other containers, it may be the only sign of a hole
+        if not self._is_mp4:  # only MP4 lists every packet; elsewhere this may be the only sign of a hole
             self._numbers.note_hole(is_late=True)
 
     def _counted(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
