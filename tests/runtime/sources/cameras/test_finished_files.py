@@ -30,7 +30,14 @@ def files(tmp_path_factory):
         suffix: toys.write_video(folder / f"a.{suffix}", numbered_scenes(FRAMES), *settings).read_bytes()
         for suffix, settings in FORMATS.items()
     }
-    return written | {"jpg": cv2.imencode(".jpg", next(numbered_scenes(1)))[1].tobytes()}
+    jpeg = cv2.imencode(".jpg", next(numbered_scenes(1)))[1].tobytes()
+    return written | {"jpg": jpeg, "mjpg": multipart(numbered_scenes(FRAMES))}
+
+
+def multipart(images):
+    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n"
+    jpegs = (cv2.imencode(".jpg", image)[1].tobytes() for image in images)
+    return b"".join(part % (len(jpeg), jpeg) for jpeg in jpegs)
 
 
 def sending(bodies, length=None, seconds=0.0):
@@ -64,7 +71,7 @@ def test_a_file_without_a_size_is_refused_if_it_comes_at_once(files, refusal, su
         refusal(f"{url}/a.{suffix}", "a finished recording")
 
 
-@pytest.mark.parametrize(("suffix", "cuts"), [("ts", [1]), ("webm", [0.7, 0.4, 1])])
+@pytest.mark.parametrize(("suffix", "cuts"), [("ts", [1]), ("webm", [0.7, 0.4, 1]), ("mjpg", [1])])
 def test_a_slow_file_without_a_size_is_read_once_and_then_refused(files, toy_model, suffix, cuts):
     whole, shown = files[suffix], []
     bodies = itertools.chain((whole[: int(cut * len(whole))] for cut in cuts), itertools.repeat(whole))
@@ -75,6 +82,36 @@ def test_a_slow_file_without_a_size_is_read_once_and_then_refused(files, toy_mod
         shown.extend(index_shown(result.image) for result in boxtrail.track(url, toy_model))
     assert shown == sorted(set(shown))
     assert shown[-1] > FRAMES - 10
+
+
+def test_a_multipart_file_that_comes_at_once_is_not_replayed(files, toy_model):
+    shown = []
+    with (
+        http_server(sending(itertools.repeat(files["mjpg"]))) as url,
+        pytest.raises(boxtrail.InputError, match="a finished recording"),
+    ):
+        run = boxtrail.track(url, toy_model, max_frames=3 * FRAMES)
+        shown.extend(index_shown(result.image) for result in run)
+    assert shown == sorted(set(shown))
+
+
+def test_a_camera_that_shows_a_still_picture_is_live_after_each_reconnect(toy_model):
+    body = multipart([next(numbered_scenes(1))] * 30)
+    with http_server(sending(itertools.repeat(body), seconds=0.3)) as url:
+        run = boxtrail.track({"cam": url}, toy_model)
+        with followed(run):
+            wait_until(lambda: run.status("cam").reconnects >= 3)
+
+
+@pytest.mark.parametrize("has_size", [True, False])
+def test_a_file_among_several_sources_is_given_up(files, toy_video, toy_model, has_size):
+    body, frames = files["ts"], []
+    with (
+        http_server(sending(itertools.repeat(body), has_size and len(body))) as url,
+        pytest.raises(boxtrail.InputError, match=r"door .* a finished recording"),
+    ):
+        frames.extend(boxtrail.track([toy_video, f"door={url}/a.ts"], toy_model, duration=20))
+    assert [frame.source for frame in frames] == ["toy"] * 50
 
 
 @pytest.mark.parametrize(("suffix", "length"), [("ts", None), ("ts", 2**31 - 1), ("webm", None)])

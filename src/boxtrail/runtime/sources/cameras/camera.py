@@ -13,6 +13,7 @@ from boxtrail.runtime.sources.address import CameraAddress
 from boxtrail.runtime.sources.base import Frame, Source, wall_clock
 from boxtrail.runtime.sources.cameras import heap
 from boxtrail.runtime.sources.cameras.connection import CameraHistory, Connection, ReceivedFrame
+from boxtrail.runtime.sources.cameras.finished_files import FINISHED
 from boxtrail.runtime.sources.cameras.webcam import WebcamMode
 
 logger = logging.getLogger(__name__)
@@ -126,7 +127,9 @@ class Camera(Source):
             self.state = "reconnecting"
             if connection.is_only_a_file:
                 raise InputError(f"stopped reading {self.name}: {connection.fault}")
-        elif not was_down and (self._is_alone or connection.is_login_refused):
+        elif connection.fault == FINISHED or (
+            not was_down and (self._is_alone or connection.is_login_refused)
+        ):
             raise InputError(f"cannot open {self.name}: {connection.fault}")
         if is_new_fault:
             logger.warning("%s is down: %s; trying again", self.name, connection.fault)

@@ -175,8 +175,8 @@ class Connection:
                 opening_limit = LONGEST_OPENING * self._pace.timeout
                 if not self._changed.wait_for(lambda: self._stream or self.fault, opening_limit):
                     self.end("it does not answer")
-            if self._may_be_file:
-                self._changed.wait_for(lambda: self.fault, self._trial_end - perf_counter())
+            if (trial_left := self._trial_end - perf_counter()) > 0:
+                self._changed.wait_for(lambda: self.fault, trial_left)
             waiting_since = perf_counter()
             while not (self._packets or self.fault):
                 stall = max(STALL, self.longest_lag, self._pace.longest_silence)
@@ -266,10 +266,12 @@ class Connection:
         with self._changed:
             if self.fault:  # a newer connection has the history by now
                 return None
-            # HLS playlists say when they have ended, and multipart MJPEG is made for live pictures.
-            if is_http and container.format.name not in ("hls", "mpjpeg"):
-                self._replays.start_connection(self._started)
-                self._may_be_file, self._trial_end = True, perf_counter() + finished_files.TRIAL_SECONDS
+            if is_http and not self.is_hls:  # a playlist says when it has ended
+                is_multipart = container.format.name == "mpjpeg"
+                self._replays.start_connection(self._started, is_multipart)
+                self._may_be_file = True
+                if not is_multipart:
+                    self._trial_end = perf_counter() + finished_files.TRIAL_SECONDS
             self._stream = stream
             self._changed.notify()
         is_repeating, count = True, 0
