@@ -24,7 +24,7 @@ class _StandardError:
         try:
             sys.stderr.write(text)
             sys.stderr.flush()
-        except OSError:
+        except (OSError, AttributeError):  # the stream is None if it was closed before the start
             _StandardError.has_failed = True
 
     def flush(self) -> None:
@@ -37,6 +37,10 @@ class _StandardError:
 def has_failed() -> bool:
     """Whether a message could not be written."""
     return _StandardError.has_failed
+
+
+def _is_terminal() -> bool:
+    return bool(sys.stderr) and sys.stderr.isatty()
 
 
 @cache
@@ -61,7 +65,7 @@ def say(line: str) -> None:
     """Print one line, with any control characters in it spelt out, and no URL's secrets."""
     line = without_secrets(line)
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-    if sys.stderr.isatty():  # where a progress bar may be in the way
+    if _is_terminal():  # where a progress bar may be in the way
         stderr().print(text, soft_wrap=True)
     else:
         _StandardError().write(f"{text}\n")
@@ -70,7 +74,7 @@ def say(line: str) -> None:
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[], None]]:
     """A bar on a terminal, and nothing in a log. Call what it gives once for each step."""
-    if not sys.stderr.isatty():
+    if not _is_terminal():
         yield lambda: None
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn

@@ -1,8 +1,10 @@
 """Ctrl-C, SIGTERM and SIGHUP all end a command with KeyboardInterrupt, at a moment when that is safe."""
 
+import math
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +12,9 @@ from types import FrameType
 from typing import Any
 
 _RETRY_AFTER = 0.05  # seconds
+_ECHO = 1.0  # seconds; a closing terminal, or a wrapper such as `timeout`, sends its signal twice
 _listeners: list[Callable[[], None]] = []
+_passed_on_at = -math.inf
 
 
 def install() -> None:
@@ -25,12 +29,14 @@ def uninstall() -> None:
     """For the end of a command: a traceback from the interpreter's shutdown would help nobody."""
     for number in signal.valid_signals():
         if signal.getsignal(number) is _on_signal:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(
+                number, signal.SIG_IGN if time.monotonic() - _passed_on_at < _ECHO else signal.SIG_DFL
+            )
 
 
 @contextmanager
 def first_sent_to(listener: Callable[[], None]) -> Iterator[None]:
-    """The listener then decides when to raise. A second signal does not wait for it."""
+    """The listener then decides when to raise. A later signal does not wait for it."""
     _listeners.append(listener)
     try:
         yield
@@ -39,10 +45,14 @@ def first_sent_to(listener: Callable[[], None]) -> Iterator[None]:
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
+    global _passed_on_at
+    if time.monotonic() - _passed_on_at < _ECHO:
+        return
     # Libraries catch errors while they load, or turn them into others.
     if any(caller.f_code.co_name == "_find_and_load" for caller, _ in traceback.walk_stack(frame)):
         _send_again()
     elif _listeners:
+        _passed_on_at = time.monotonic()
         _listeners.pop()()
     else:
         raise KeyboardInterrupt

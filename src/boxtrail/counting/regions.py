@@ -14,6 +14,7 @@ import numpy as np
 
 from boxtrail import defaults
 from boxtrail.errors import InputError
+from boxtrail.times import parse_seconds
 
 logger = logging.getLogger(__name__)
 
@@ -78,8 +79,10 @@ class CountingRules:
         ignore: Regions | None = (),
         anchor: str = defaults.ANCHOR,
         margin: float = defaults.MARGIN,
-        min_duration: float = 0.0,
+        min_duration: Any = 0.0,
     ) -> Self:
+        with suppress(ValueError):
+            min_duration = parse_seconds(min_duration)
         for option, value in (("--margin", margin), ("--min-duration", min_duration)):
             if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                 raise InputError(f"{option} must be a number of zero or more, not {value!r}")

@@ -57,6 +57,7 @@ def joined(folder, stem, suffix):
 def written_events(folder, segment):
     events = []
     for number, path in enumerate(sorted(folder.glob("events*"))):
+        assert '""' not in path.read_text()  # an empty cell stays empty when the file is sorted
         for row in csv.DictReader(path.read_text().splitlines()):
             assert (float(row["time"]) + 1e-6) // (segment or FRAMES) == number
             events.append((int(row["frame"]), int(row["id"]), row["name"], row["direction"], row["class"]))

@@ -1,5 +1,6 @@
 """An output that fails ends alone, and never in silence."""
 
+import errno
 import os
 import shutil
 import signal
@@ -154,6 +155,10 @@ def test_a_rerun_replaces_all_the_old_segments_or_none(tmp_path, toy_model, toy_
         pass
     cut_short.close()
     assert lengths() == [10] * 5 + [1]
+    (tmp_path / "t-0001.jsonl").unlink()
+    (tmp_path / "t-0003.jsonl").unlink()
+    with pytest.raises(boxtrail.InputError, match=r"t-0002\.jsonl already exists"):
+        record(1, False)
     list(record(1, True))
     assert lengths() == [25, 25, 1]
 
@@ -184,6 +189,50 @@ def test_a_broken_standard_error_costs_only_the_messages(cli, tmp_path, toy_vide
     done = cli(*words, capture_output=False, stdout=subprocess.PIPE, stderr=broken)
     list(map(os.close, {writing, broken}))
     assert (done.returncode, len(done.stdout.splitlines())) == (1, 50)
+
+
+def test_a_standard_error_that_was_closed_costs_only_the_messages(cli, tmp_path, toy_video, toy_model):
+    done = cli(
+        "track",
+        toy_video,
+        "--model",
+        toy_model,
+        "--line=0,0,0,1",
+        "--out=t.jsonl",
+        preexec_fn=lambda: os.close(2),
+    )
+    assert (done.returncode, lines_in(tmp_path / "t.jsonl")) == (1, 50)
+
+
+def test_retries_on_a_full_disk_leave_no_empty_videos(tmp_path, toy_model, monkeypatch):
+    def fail_when_flushed(sink, frame):
+        if sink._last_tick > 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(VideoSink, "_mux", fail_when_flushed)
+    outputs = Recorder([tmp_path / "v.mp4"], sources={"cam": True})
+    with pytest.raises(OutputError, match="No space left"):
+        list(outputs.record(boxtrail.track({"cam": Camera(100)}, toy_model)))
+    assert outputs.written == list(tmp_path.iterdir()) == []
+
+
+def test_a_signal_that_comes_twice_loses_no_rows(tmp_path, toy_video, toy_model):
+    """A terminal that is closed sends SIGHUP twice."""
+    program = """
+import os, signal
+from boxtrail.cli import main
+from boxtrail.runtime.sinks.outputs import Outputs
+write = Outputs.write
+def hanging_up(outputs, update):
+    if getattr(update, "frame", 5) == 5:
+        os.kill(os.getpid(), signal.SIGHUP)
+    write(outputs, update)
+Outputs.write = hanging_up
+main()
+"""
+    words = ["track", toy_video, "--model", toy_model, "--objects=o.jsonl"]
+    assert subprocess.run([sys.executable, "-c", program, *words], cwd=tmp_path).returncode == 130
+    assert lines_in(tmp_path / "o.partial.jsonl") == 2
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -94,7 +94,7 @@ def _describe(path: Path, gpu: Gpu | None = None) -> ModelFile:
     """`inspect_model`, cached: it imports `onnx`, which would be a quarter of the start-up time."""
     readers = Path(__file__), Path(__file__).with_name("inspection.py")  # new code may read it differently
     record = cache.entry("descriptions", [file_version(file) for file in (path, *readers)], ".json")
-    with suppress(ValueError):
+    with suppress(KeyError, TypeError, ValueError):
         names, outputs, layout, batches, shape, *others = json.loads(cache.read(record))
         known = ClassNames(enumerate(names)), tuple(outputs), OutputLayout[layout], range(*batches)
         return ModelFile(path, str(path), *known, shape and tuple(shape), *others)

@@ -1,5 +1,6 @@
 """Names for output files, such that no run writes into another's."""
 
+import glob
 import itertools
 import sys
 from collections.abc import Iterator
@@ -19,8 +20,12 @@ def segment_name(target: Path, number: int) -> Path:
 
 
 def existing_segments(target: Path) -> list[Path]:
-    """Those that count up from 1. Another file may well end in a year."""
-    return list(itertools.takewhile(Path.exists, (segment_name(target, n) for n in itertools.count(1))))
+    """Some may have been taken away. Numbers from 1000 must follow on, or a name could end in a year."""
+    found = sorted(
+        target.parent.glob(f"{glob.escape(target.stem)}-0[0-9][0-9][0-9]{glob.escape(target.suffix)}")
+    )
+    later = (segment_name(target, number) for number in itertools.count(1000))
+    return found + list(itertools.takewhile(Path.exists, later))
 
 
 def claim(names: Iterator[Path]) -> Path:

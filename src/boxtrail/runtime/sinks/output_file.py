@@ -72,7 +72,7 @@ class OutputFile:
     @property
     def targets(self) -> list[Path]:
         """The names that it is known to need, or to replace."""
-        return self._replaced or [self._target_of(1)]
+        return list(dict.fromkeys([self._target_of(1), *self._replaced]))
 
     @property
     def written(self) -> list[Path]:
@@ -111,7 +111,8 @@ class OutputFile:
         if self._segments:
             with suppress(OSError):
                 last = self._segments[-1]
-                if not (last.has_data and last.path.exists()):  # retries must not fill the folder with files
+                # Retries must not fill the folder with empty files.
+                if not (last.has_data and last.path.exists() and last.path.stat().st_size):
                     self._segments.pop().path.unlink()
 
     def _release(self) -> None:
@@ -211,11 +212,15 @@ class OutputFile:
         for segment in waiting if self._is_out_of_order else ():
             records.sort_events(segment.path)
         is_damaged = any(notice.is_damaged for notice in self._ended)
-        if is_damaged and not self.may_be_renumbered and any(each.target.exists() for each in waiting):
+        if (
+            is_damaged
+            and not self.may_be_renumbered
+            and (self._replaced or any(each.target.exists() for each in waiting))
+        ):
             return
         for segment in waiting:
             self._rename(segment)
-        for path in [] if self.may_be_renumbered else self._replaced[len(self._segments) :]:
+        for path in () if self.may_be_renumbered else set(self._replaced) - set(self.written):
             path.unlink(missing_ok=True)
 
     def _rename(self, segment: _Segment) -> None:

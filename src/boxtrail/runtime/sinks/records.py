@@ -76,7 +76,11 @@ def sort_events(path: Path) -> None:
     escape = "'" if path.suffix.lower() == ".csv" else ""  # it keeps a spreadsheet from running a name
     events.sort(key=lambda event: (int(event["frame"]), int(event["id"]), event["name"].removeprefix(escape)))
     if events:
-        save(path, tuple(events[0]), (tuple(event.values()) for event in events))
+        save(
+            path,
+            tuple(events[0]),
+            (tuple(None if cell == "" else cell for cell in event.values()) for event in events),
+        )
 
 
 def _cell(value: object) -> str:

@@ -1,5 +1,6 @@
 """Tracks or detections as lines of text."""
 
+import errno
 import os
 import sys
 from contextlib import closing, suppress
@@ -19,7 +20,7 @@ class LineFile:
         if self._is_ours:
             self._file = path.open("r+b", buffering=0)
         else:
-            self._file = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
+            self._file = open(_standard_output(), "wb", buffering=0, closefd=False)  # noqa: SIM115
         self.length = self._last_start = self._file.seek(0, os.SEEK_END) if self._is_ours else 0
 
     def write(self, text: str) -> None:
@@ -44,6 +45,12 @@ class LineFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _standard_output() -> int:
+    if sys.stdout is None:  # its descriptor may be another file's by now
+        raise OSError(errno.EBADF, "it is closed")
+    return sys.stdout.fileno()
 
 
 def _encoded(text: str) -> bytes:
