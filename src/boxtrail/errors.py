@@ -3,6 +3,11 @@
 import re
 
 _FLAG = re.compile(r"(?<![\w/'\"-])--([a-z]+(?:-[a-z]+)*)(?![\w./])")
+# A camera's URL that was passed in the wrong place comes back as a file's name, where `//` is `/`.
+# The example that a message gives is left alone.
+_URL_WITH_SECRETS = re.compile(
+    r"""\b((?:rt[sm]p|http)s?):(?!//USER:PASSWORD@)/+\S*[@?]\S*[^\s;:,'")]""", re.IGNORECASE
+)
 _KEYWORDS = {"line": "lines", "zone": "zones", "gt-first-frame": "first_frame"}
 
 
@@ -18,7 +23,8 @@ class BoxtrailError(Exception):
     def __str__(self) -> str:
         message = super().__str__()
         if self.shows_flags:
-            return message
+            return message  # the console knows what was typed, and hides its secrets
+        message = _URL_WITH_SECRETS.sub(r"\1://...", message)
         return _FLAG.sub(lambda flag: _KEYWORDS.get(flag[1], flag[1].replace("-", "_")), message)
 
 

@@ -5,11 +5,13 @@ import dataclasses
 import difflib
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from inspect import Parameter
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, dataclass_transform
 
 import pydantic.dataclasses
@@ -37,16 +39,18 @@ class Form:
 @dataclass_transform(frozen_default=True)
 def options_class(cls: type[Options]) -> type[Options]:
     """A frozen dataclass. Each field's docstring explains it in an editor, in `help` and in --help."""
-    config = pydantic.ConfigDict(extra="forbid")
+    config = pydantic.ConfigDict(extra="forbid", hide_input_in_errors=True)  # a URL may hold a password
     cls = pydantic.dataclasses.dataclass(cls, frozen=True, eq=False, config=config)  # type: ignore[assignment]
     validate = cls.__init__
 
     @wraps(validate)
     def validate_plainly(self: Options, *arguments: Any, **keywords: Any) -> None:
         try:
-            validate(self, *arguments, **keywords)
+            validate(self, *map(_as_path, arguments), **{key: _as_path(keywords[key]) for key in keywords})
         except ValidationError as error:
-            raise _plain(cls, error.errors()[0]) from None
+            # A misspelt keyword also makes an argument go missing, and is the better clue.
+            fault = min(error.errors(), key=lambda fault: fault["type"] == "missing")
+            raise _plain(cls, fault) from None
 
     cls.__init__ = validate_plainly  # type: ignore[assignment, method-assign]
     return cls
@@ -90,6 +94,11 @@ def flag_of(name: str, field: FieldInfo) -> str:
     return form_of(field).flag or f"--{name.replace('_', '-')}"
 
 
+def _as_path(value: object) -> object:
+    """Pydantic takes a `Path`, but no other path-like object, such as those from `os.scandir`."""
+    return Path(value) if isinstance(value, os.PathLike) else value
+
+
 def _plain(cls: type, fault: Any) -> Exception:
     fields, cause = fields_of(cls), fault.get("ctx", {}).get("error")
     if isinstance(cause, InputError):
@@ -100,12 +109,13 @@ def _plain(cls: type, fault: Any) -> Exception:
     if fault["type"] == "unexpected_keyword_argument":
         close = difflib.get_close_matches(str(name), fields, n=1)
         return TypeError(f"there is no option {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
-    if name not in fields or fault["type"] == "missing":
+    if name not in fields or fault["type"] in ("missing", "multiple_argument_values"):
         return TypeError(f"argument {name}: {fault['msg'].lower()}")
     field, value = fields[name], fault["input"]
-    expected = form_of(field).expects or fault["msg"].removeprefix("Input should be ")
-    shown = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return InputError(f"{flag_of(name, field)} must be {expected}, not {shown!r}")
+    usual = "True or False" if field.annotation is bool else fault["msg"].removeprefix("Input should be ")
+    shown = repr(os.fspath(value) if isinstance(value, os.PathLike) else value)
+    shown = "a URL" if re.search(r"[A-Za-z]{4}:/", shown) else re.sub(r"\n\s*", " ", shown)
+    return InputError(f"{flag_of(name, field)} must be {form_of(field).expects or usual}, not {shown}")
 
 
 def takes(

@@ -4,7 +4,9 @@ import inspect
 import pickle
 import subprocess
 import sys
+import traceback
 from dataclasses import FrozenInstanceError
+from pathlib import Path, PurePath
 
 import numpy as np
 import pytest
@@ -161,3 +163,28 @@ def test_a_new_sink_needs_only_a_row_in_the_table(tmp_path, toy_video, toy_model
     monkeypatch.setitem(FILE_SINKS["out"], ".frames", FrameNumbers)
     list(Recorder([tmp_path / "{source}.frames"], segment=1).record(boxtrail.track(toy_video, toy_model)))
     assert (tmp_path / "toy-0002.frames").read_text().split() == [str(number) for number in range(26, 51)]
+
+
+URL = "rtsp://admin:hunter2@cam1/live?token=hunter2"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "message"),
+    [
+        ([[np.zeros((64, 64, 3), np.uint8)], URL], {}, r"there is no model rtsp://\.\.\.; pass"),
+        ([URL], {"source": URL}, "argument source: got multiple values"),
+        ([], {"sources": URL}, "no option 'sources'; did you mean 'source'"),
+        ([URL], {"model": [URL]}, "model must be .*, not a URL"),
+        ([URL], {"fill_gaps": URL}, "fill_gaps must be True or False, not a URL"),
+    ],
+)
+def test_a_url_in_the_wrong_place_shows_no_password(arguments, keywords, message):
+    with pytest.raises((TypeError, boxtrail.InputError), match=message) as raised:
+        boxtrail.track(*arguments, **keywords)
+    shown = "".join(traceback.format_exception(raised.value)) + str(raised.value.__context__)
+    assert "hunter2" not in shown
+
+
+def test_any_path_like_object_names_a_file():
+    assert DetectorOptions(PurePath("best.pt")).model == Path("best.pt")
+    assert OutputOptions(events=PurePath("events.csv")).events == Path("events.csv")
