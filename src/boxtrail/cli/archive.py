@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
@@ -58,7 +58,7 @@ def is_wanted(
     return (count > 1 or found.is_expanded) and not option and not shared_output(files, count)
 
 
-def track_all(archive: "Archive", as_json: bool) -> None:
+def track_all(archive: "Archive", verbose: bool, as_json: bool) -> None:
     outcomes: list[VideoOutcome] = []
     started = perf_counter()
     try:
@@ -72,10 +72,10 @@ def track_all(archive: "Archive", as_json: bool) -> None:
                 _describe(outcome)
                 advance()
     except KeyboardInterrupt:
-        _report(outcomes, len(archive), perf_counter() - started, as_json)
+        _report(outcomes, len(archive), perf_counter() - started, verbose, as_json)
         console.say("Run it again with --resume to do the rest.")
         raise
-    _report(outcomes, len(archive), perf_counter() - started, as_json)
+    _report(outcomes, len(archive), perf_counter() - started, verbose, as_json)
     if failed := sum(bool(outcome.error) for outcome in outcomes):
         raise BoxtrailError(f"{failed} of {plural(len(archive), 'video')} could not be tracked to the end")
 
@@ -90,7 +90,9 @@ def _describe(outcome: "VideoOutcome") -> None:
         console.say(f"{outcome.name}: {sizes}; wrote {places}")
 
 
-def _report(outcomes: Sequence["VideoOutcome"], count: int, seconds: float, as_json: bool) -> None:
+def _report(
+    outcomes: Sequence["VideoOutcome"], count: int, seconds: float, verbose: bool, as_json: bool
+) -> None:
     """The totals leave out the videos that --resume found done. The counts of lines and zones come last."""
     videos = Counter(tracked=0, reused=0, failed=0)
     videos.update("failed" if each.error else "reused" if each.is_reused else "tracked" for each in outcomes)
@@ -104,6 +106,13 @@ def _report(outcomes: Sequence["VideoOutcome"], count: int, seconds: float, as_j
             f"{last.engine} on {last.device}, {last.precision}, {last.input_shape[1]}x{last.input_shape[0]}"
         )
         console.say(f"{plural(frames, 'frame')} in {seconds:.2f} s: {frames / seconds:.0f} FPS ({detector})")
+    if frames and verbose:
+        stage_ms: defaultdict[str, float] = defaultdict(float)
+        for summary in new:
+            for stage, ms in summary.stage_ms.items():
+                stage_ms[stage] += ms * summary.frames / frames
+        stages = ", ".join(f"{stage} {ms:.2f}" for stage, ms in stage_ms.items())
+        console.say(f"Milliseconds a frame in each stage (the stages overlap): {stages}")
     if tiny := sum(summary.tiny_share > 0.5 for summary in new):
         console.say(f"In {plural(tiny, 'video')} most objects were tiny; try a larger --imgsz.")
     console.say(

@@ -71,7 +71,7 @@ def track(
         found = find_sources(sources)
         together = {"--realtime": options.realtime, "--segment": files.segment, "--show": show or listen}
         if archive.is_wanted(found, files, together, resume, cluster):
-            archive.track_all(Archive(found, files, options, resume, cluster), as_json)
+            archive.track_all(Archive(found, files, options, resume, cluster), verbose, as_json)
             return
         places = found.places
     _track(places, options, files, listen if listen else "" if show else None, verbose, as_json)

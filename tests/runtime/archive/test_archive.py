@@ -79,6 +79,12 @@ def test_the_command_ends_with_the_counts_even_of_a_video_that_was_already_done(
     assert again[-2:] == ["1 video: 0 tracked, 1 already done, 0 failed", first[-1]]
 
 
+def test_only_a_verbose_command_prints_the_time_of_each_stage(cli, toy_model):
+    words = "track", "videos", "--model", toy_model, "--out", OUT, "--overwrite", "--max-frames", "2"
+    assert "inference" not in cli(*words).stderr
+    assert "inference" in cli(*words, "--verbose").stderr
+
+
 def test_the_model_is_compiled_once_and_nothing_of_a_video_is_kept(toy_model, monkeypatch, request):
     calls = []
 
