@@ -100,6 +100,11 @@ def test_the_first_frame_is_applied_once_and_never_ignored(run):
         run("--data", "data.yaml", "--gt-first-frame", 0)
 
 
+def test_a_default_that_is_spelt_out_is_not_refused(run):
+    spelt_out = "--device", "auto", "--nms", "class-aware", "--nms-iou", 0.7, "--detect-every", 1
+    assert run(*FILES, *spelt_out)["hota"] == run(*FILES)["hota"]
+
+
 def test_min_score_and_an_empty_result(run):
     assert run(*FILES, "--min-score", 0.5)["false_negatives"] == 1
     Path("tracks.txt").write_text("")

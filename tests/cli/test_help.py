@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from boxtrail.cli.app import app
 @pytest.mark.parametrize("command", ["", *get_command(app).commands])
 def test_help_shows_no_python_types(command):
     text = CliRunner().invoke(app, [*command.split(), "--help"]).output
-    assert "--help" in text and "<bool>" not in text and "<list" not in text
+    assert "--help" in text and not re.findall(r"<\w+|x[<>]=", text)
 
 
 def test_help_imports_nothing_heavy():

@@ -16,12 +16,13 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _hide_python_types(command: Any, ctx: Any) -> None:
-    """In --help, Typer shows `<bool>` after a flag and `<list[str]>` after what may repeat."""
+    """Typer's help shows `<bool>` after a switch, `<path>` after an argument and ranges as `[x>=1]`."""
     for option in command.get_params(ctx):
-        if isinstance(option, TyperOption) and option.metavar is None and (option.is_flag or option.multiple):
-            option.metavar = "" if option.is_flag else "<value>"
-        elif not isinstance(option, TyperOption):
+        option._get_constraint_help = list
+        if not isinstance(option, TyperOption):
             option.display_type_rich = lambda ctx: None
+        elif option.is_flag:
+            option.metavar = ""
 
 
 class _Commands(TyperGroup):

@@ -15,24 +15,36 @@ from boxtrail.runtime.options import COMPARABLE, DetectorOptions, TrackingOption
 def bench(
     source: Annotated[
         Path | None,
-        Option(help="A video, a folder of images or a sequence.", show_default="a generated clip"),
+        Option(
+            metavar="PATH", help="A video, a folder of images or a sequence.", show_default="a generated clip"
+        ),
     ] = None,
-    gt: Annotated[Path | None, Option(help="The source's ground truth, to add accuracy to each row.")] = None,
+    gt: Annotated[
+        Path | None, Option(metavar="PATH", help="The source's ground truth, to add accuracy to each row.")
+    ] = None,
     gt_first_frame: results.GtFirstFrame = None,
     sizes: Annotated[
         list[str] | None,
-        Option(help="YOLOv8 sizes, with commas.", show_default="n,s,m,l,x unless --model is given"),
+        Option(
+            metavar="NAMES",
+            help="YOLOv8 sizes, with commas.",
+            show_default="n,s,m,l,x unless --model is given",
+        ),
     ] = None,
     untrained: Annotated[
         bool,
         Option("--untrained", help="Build the YOLOv8 sizes with random weights: no download, no accuracy."),
     ] = False,
     target_fps: Annotated[
-        float | None, Option(help="Name the best model and input size that hold this rate.")
+        float | None, Option(metavar="FPS", help="Name the best model and input size that hold this rate.")
     ] = None,
-    repeats: Annotated[int, Option(min=1, help="Timed repeats of each row.")] = 3,
-    seconds: Annotated[float, Option(help="The length of each repeat. The clip plays in a loop.")] = 1.0,
-    max_frames: Annotated[int | None, Option(min=1, help="Use only the start of the clip.")] = None,
+    repeats: Annotated[int, Option(metavar="N", min=1, help="Timed repeats of each row.")] = 3,
+    seconds: Annotated[
+        float, Option(metavar="SECONDS", help="The length of each repeat. The clip plays in a loop.")
+    ] = 1.0,
+    max_frames: Annotated[
+        int | None, Option(metavar="N", min=1, help="Use only the start of the clip.")
+    ] = None,
     out: results.Out = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,

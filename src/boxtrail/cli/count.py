@@ -16,7 +16,6 @@ from boxtrail.runtime.options import (
     CountingOptions,
     OutputOptions,
     SourceOptions,
-    TrackingOptions,
 )
 from boxtrail.runtime.sinks.checks import check_request, check_suffix
 from boxtrail.validation import fields_of
@@ -29,14 +28,20 @@ if TYPE_CHECKING:
 @options.with_options(
     CountingOptions,
     OutputOptions,
-    TrackingOptions,
-    only=[*fields_of(CountingOptions), "events", "objects", "frame_rate"],
+    only=[*fields_of(CountingOptions), "events", "objects"],
 )
 def count(
     tracks: Annotated[Path, Argument(help="Saved tracks: CSV, JSON Lines or MOTChallenge text.")],
-    out: Annotated[Path | None, Option(help="A .png of all paths, with pixel coordinates.")] = None,
-    source: Annotated[str | None, Option(help="The video, for the frame behind the paths.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .png of all paths, with pixel coordinates.")
+    ] = None,
+    source: Annotated[
+        str | None, Option(metavar="PATH", help="The video, for the frame behind the paths.")
+    ] = None,
     classes: options.Classes = None,
+    frame_rate: Annotated[
+        float | None, Option(metavar="FPS", help="For a file that has no times. Default: 30.")
+    ] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     *,
@@ -46,7 +51,7 @@ def count(
     from boxtrail.counting.saved import count_table, read_tracks
     from boxtrail.runtime.sinks import records
 
-    chosen = SourceOptions(**options.given_of(SourceOptions, given))
+    chosen = SourceOptions(frame_rate=frame_rate, **options.given_of(SourceOptions, given))
     tables = OutputOptions(**options.given_of(OutputOptions, given))
     rules, events, objects = chosen.counting_rules, tables.events, tables.objects
     check_request(tables, chosen, as_json)

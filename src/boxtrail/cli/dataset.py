@@ -19,14 +19,22 @@ SOURCE_HELP = "A folder of MOT-layout sequences, a COCO .json file, or a folder 
 BOX_ORDER_HELP = "xyxy, xywh, cxcywh or yxyx, with an n after it if normalised. Default: the format's own."
 SPLIT_HELP = "videos puts each video wholly in train or in val. frames mixes them, which inflates the score."
 
-Generate = Annotated[int | None, Option("--generate", help="Use this many generated clips of shoes.")]
-Frames = Annotated[int | None, Option("--frames", help="The length of a generated clip.", show_default="24")]
-Every = Annotated[int, Option("--every", help="Keep one frame in this many.")]
-MinInstances = Annotated[int, Option("--min-instances", help="Keep only images with this many objects.")]
-BoxOrder = Annotated[str | None, Option("--box-order", help=BOX_ORDER_HELP)]
-ValShare = Annotated[float, Option("--val-share", help="The share kept for validation.")]
-Split = Annotated[str, Option("--split", help=SPLIT_HELP)]
-Seed = Annotated[int, Option("--seed", min=0, max=2**31, help="The same seed gives the same result.")]
+Generate = Annotated[
+    int | None, Option("--generate", metavar="N", help="Use this many generated clips of shoes.")
+]
+Frames = Annotated[
+    int | None, Option("--frames", metavar="N", help="The length of a generated clip.", show_default="24")
+]
+Every = Annotated[int, Option("--every", metavar="N", help="Keep one frame in this many.")]
+MinInstances = Annotated[
+    int, Option("--min-instances", metavar="N", help="Keep only images with this many objects.")
+]
+BoxOrder = Annotated[str | None, Option("--box-order", metavar="ORDER", help=BOX_ORDER_HELP)]
+ValShare = Annotated[float, Option("--val-share", metavar="0..1", help="The share kept for validation.")]
+Split = Annotated[str, Option("--split", metavar="NAME", help=SPLIT_HELP)]
+Seed = Annotated[
+    int, Option("--seed", metavar="N", min=0, max=2**31, help="The same seed gives the same result.")
+]
 
 
 def choose_source(
@@ -54,7 +62,7 @@ def choose_source(
 
 def dataset(
     source: Annotated[Path | None, Argument(help=SOURCE_HELP)] = None,
-    out: Annotated[Path, Option("--out", help="The dataset's folder.")] = Path("dataset"),
+    out: Annotated[Path, Option("--out", metavar="FOLDER", help="The dataset's folder.")] = Path("dataset"),
     generate: Generate = None,
     frames: Frames = None,
     classes: options.Classes = None,

@@ -16,9 +16,11 @@ OUT_HELP = ".mp4, .txt (MOTChallenge), .csv or .jsonl. May repeat."
 
 @options.with_options(TrackingOptions, only=["tracker"])
 def demo(
-    out: Annotated[list[Path] | None, Option(help=OUT_HELP, show_default="demo.mp4")] = None,
-    seed: Annotated[int, Option(min=0, help="Which clip. The model was trained on none of them.")] = 0,
-    frames: Annotated[int, Option(help="The clip's length, at 12 frames a second.")] = 240,
+    out: Annotated[list[Path] | None, Option(metavar="FILE", help=OUT_HELP, show_default="demo.mp4")] = None,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, help="Which clip. The model was trained on none of them.")
+    ] = 0,
+    frames: Annotated[int, Option(metavar="N", help="The clip's length, at 12 frames a second.")] = 240,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     *,

@@ -7,7 +7,8 @@ from typer import Option
 
 from boxtrail.cli import console, options, results
 from boxtrail.errors import InputError
-from boxtrail.runtime.options import COMPARABLE, DetectorOptions, TrackingOptions
+from boxtrail.runtime.options import COMPARABLE, DetectorOptions, SourceOptions, TrackingOptions
+from boxtrail.validation import fields_of
 
 _MOST_FRAMES = 10**15
 _AGAINST_FIRST = (
@@ -19,22 +20,27 @@ _AGAINST_FIRST = (
 @options.with_options(DetectorOptions, TrackingOptions, repeated=COMPARABLE)
 def evaluate(
     gt: Annotated[
-        Path | None, Option(help="Ground truth: a file, a sequence, or a folder of sequences.")
+        Path | None,
+        Option(metavar="PATH", help="Ground truth: a file, a sequence, or a folder of sequences."),
     ] = None,
     gt_first_frame: results.GtFirstFrame = None,
     tracks: Annotated[
         list[Path] | None,
         Option(
-            metavar="<path>",
+            metavar="PATH",
             help="A result file, or a folder with one for each sequence." + " " + options.ONE_ROW_EACH,
         ),
     ] = None,
     source: Annotated[
-        Path | None, Option(help="A video, a folder of images, a sequence, or a folder of sequences.")
+        Path | None,
+        Option(metavar="PATH", help="A video, a folder of images, a sequence, or a folder of sequences."),
     ] = None,
     data: Annotated[
         Path | None,
-        Option(help="Score detections on a YOLO, COCO or Pascal VOC dataset. --conf is then 0.001."),
+        Option(
+            metavar="PATH",
+            help="Score detections on a YOLO, COCO or Pascal VOC dataset. --conf is then 0.001.",
+        ),
     ] = None,
     frames: Annotated[
         int | None,
@@ -42,10 +48,17 @@ def evaluate(
     ] = None,
     split: Annotated[
         str | None,
-        Option(help="With --data: train, val, test or all.", show_default="val, else test, else all"),
+        Option(
+            metavar="NAME",
+            help="With --data: train, val, test or all.",
+            show_default="val, else test, else all",
+        ),
     ] = None,
     box_order: Annotated[
-        str | None, Option(help="With --data: xyxy, xywh, cxcywh or yxyx, with an n after it if normalised.")
+        str | None,
+        Option(
+            metavar="ORDER", help="With --data: xyxy, xywh, cxcywh or yxyx, with an n after it if normalised."
+        ),
     ] = None,
     out: results.Out = None,
     overwrite: options.Overwrite = False,
@@ -65,6 +78,12 @@ def evaluate(
     from boxtrail.eval.setups import at_one_shape, combinations
 
     setups = combinations(**given)
+    # A script may spell out a default, such as `--device auto`, which asks for nothing.
+    asked = {
+        name: value
+        for name, value in given.items()
+        if name in (*COMPARABLE, "conf") or getattr(setups[0], name) != fields_of(SourceOptions)[name].default
+    }
     if data:
         from boxtrail.eval.detection.report import detection_report
         from boxtrail.eval.detection.runs import MAP_OPTIONS
@@ -72,7 +91,7 @@ def evaluate(
 
         unused = {"gt": gt, "tracks": tracks, "source": source, "frames": frames}
         unused["gt_first_frame"] = gt_first_frame is not None
-        _refuse("--data scores detections in images", **unused, **options.given_of(TrackingOptions, given))
+        _refuse("--data scores detections in images", **unused, **options.given_of(TrackingOptions, asked))
         # Which files the dataset uses is known only once it is read, so no COCO file is ever replaced.
         existing = [path for path in map(Path, out or []) if path.is_file()]
         outputs = destinations(data, *filter(is_coco_file, existing))
@@ -97,7 +116,7 @@ def evaluate(
     if not any(labels):
         _refuse("there is no ground truth", gt_first_frame=gt_first_frame is not None)
     if tracks:
-        unused = {name: value for name, value in given.items() if name not in ("classes", "min_score")}
+        unused = {name: value for name, value in asked.items() if name not in ("classes", "min_score")}
         _refuse("--tracks scores a finished result", **unused)
         if not any(labels):
             raise InputError("--tracks needs ground truth to be scored against; give it with --gt")

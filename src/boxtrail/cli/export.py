@@ -15,20 +15,25 @@ from boxtrail.words import plural
 def export(
     model: Annotated[str, Argument(help="A .pt file, or yolov8n to yolov8x. For tensorrt, also .onnx.")],
     out: Annotated[
-        Path | None, Option(help="The file to write.", show_default="MODEL.onnx or MODEL.engine")
+        Path | None,
+        Option(metavar="FILE", help="The file to write.", show_default="MODEL.onnx or MODEL.engine"),
     ] = None,
-    file_format: Annotated[str, Option("--format", help="onnx or tensorrt.")] = "onnx",
+    file_format: Annotated[str, Option("--format", metavar="NAME", help="onnx or tensorrt.")] = "onnx",
     precision: Annotated[
-        str, Option(help="fp32, fp16 or int8. auto is fp32, or fp16 for tensorrt.")
+        str, Option(metavar="NAME", help="fp32, fp16 or int8. auto is fp32, or fp16 for tensorrt.")
     ] = "auto",
-    device: Annotated[str, Option(help="The GPU that a tensorrt plan is for: cuda or cuda:N.")] = "auto",
+    device: Annotated[
+        str, Option(metavar="NAME", help="The GPU that a tensorrt plan is for: cuda or cuda:N.")
+    ] = "auto",
     imgsz: Annotated[
-        str | None, Option(help="The input's side, or WIDTHxHEIGHT.", show_default=str(defaults.IMGSZ))
+        str | None,
+        Option(metavar="SIZE", help="The input's side, or WIDTHxHEIGHT.", show_default=str(defaults.IMGSZ)),
     ] = None,
     dynamic: Annotated[bool, Option("--dynamic", help="Accept any input size and batch.")] = False,
     source: Annotated[
         str | None,
         Option(
+            metavar="PATH",
             help="A video or images to check the export on, and to calibrate int8 on.",
             show_default="two sample photos",
         ),

@@ -17,7 +17,7 @@ Out = Annotated[
     list[str] | None,
     Option(
         "--out",
-        metavar="<path>",
+        metavar="FILE",
         help="Save as .html, .json, .jsonl or .csv; - is JSON Lines on standard output. May repeat.",
     ),
 ]
@@ -25,6 +25,7 @@ GtFirstFrame = Annotated[
     int | None,
     Option(
         "--gt-first-frame",
+        metavar="0|1",
         min=0,
         max=1,
         help="The number that the ground truth gives to the first frame. DarkLabel counts from 0.",

@@ -20,13 +20,20 @@ MIN_SCORE_HELP = "Six-case IoU counts only tracks with at least this score."
 
 def study(
     source: Annotated[Path | None, Argument(help=SOURCE_HELP)] = None,
-    out: Annotated[Path, Option(help="The folder for the dataset, models and report.")] = Path("runs/study"),
-    models: Annotated[list[str] | None, Option("--model", "--models", help=MODELS_HELP)] = None,
-    rates: Annotated[
-        list[str] | None, Option("--lr", "--lrs", help="Learning rates, with commas.", show_default=RATES)
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="The folder for the dataset, models and report.")
+    ] = Path("runs/study"),
+    models: Annotated[
+        list[str] | None, Option("--model", "--models", metavar="MODELS", help=MODELS_HELP)
     ] = None,
-    trackers: Annotated[list[str] | None, Option("--tracker", "--trackers", help=TRACKERS_HELP)] = None,
-    min_score: Annotated[float, Option(help=MIN_SCORE_HELP)] = 0.7,
+    rates: Annotated[
+        list[str] | None,
+        Option("--lr", "--lrs", metavar="RATES", help="Learning rates, with commas.", show_default=RATES),
+    ] = None,
+    trackers: Annotated[
+        list[str] | None, Option("--tracker", "--trackers", metavar="NAMES", help=TRACKERS_HELP)
+    ] = None,
+    min_score: Annotated[float, Option(metavar="0..1", help=MIN_SCORE_HELP)] = 0.7,
     generate: dataset.Generate = None,
     frames: dataset.Frames = None,
     classes: options.Classes = None,

@@ -15,20 +15,24 @@ WEIGHTS_HELP = "A .pt file to start from, in place of the official weights. s-de
 AUGMENT_HELP = "Mosaic, zoom, shift and colour. Without them, plentiful data is learnt sooner."
 
 Scratch = Annotated[bool, Option("--scratch", help="Start from random weights, not pretrained ones.")]
-Epochs = Annotated[int, Option("--epochs", help="Passes over the training images.")]
-Batch = Annotated[int, Option("--batch", help="Images in one step.")]
-Imgsz = Annotated[int, Option("--imgsz", help="The long side of the detector's input.")]
+Epochs = Annotated[int, Option("--epochs", metavar="N", help="Passes over the training images.")]
+Batch = Annotated[int, Option("--batch", metavar="N", help="Images in one step.")]
+Imgsz = Annotated[int, Option("--imgsz", metavar="SIZE", help="The long side of the detector's input.")]
 Augment = Annotated[bool, Option("--augment/--no-augment", help=AUGMENT_HELP)]
-Device = Annotated[str, Option("--device", help="Where training runs: cpu or cuda[:N].")]
+Device = Annotated[str, Option("--device", metavar="NAME", help="Where training runs: cpu or cuda[:N].")]
 
 
 def train(
     data: Annotated[Path, Argument(help="A dataset with train and val images: its data.yaml or folder.")],
-    out: Annotated[Path, Option(help="The folder for the model and its plots.")] = Path("runs/train"),
-    model: Annotated[str, Option("--model", help=MODEL_HELP)] = "n",
-    weights: Annotated[str | None, Option("--weights", help=WEIGHTS_HELP)] = None,
+    out: Annotated[Path, Option(metavar="FOLDER", help="The folder for the model and its plots.")] = Path(
+        "runs/train"
+    ),
+    model: Annotated[str, Option("--model", metavar="MODEL", help=MODEL_HELP)] = "n",
+    weights: Annotated[str | None, Option("--weights", metavar="FILE", help=WEIGHTS_HELP)] = None,
     scratch: Scratch = False,
-    lr: Annotated[float, Option("--lr", help="AdamW's peak learning rate.")] = defaults.LEARNING_RATE,
+    lr: Annotated[
+        float, Option("--lr", metavar="RATE", help="AdamW's peak learning rate.")
+    ] = defaults.LEARNING_RATE,
     epochs: Epochs = defaults.EPOCHS,
     batch: Batch = defaults.BATCH,
     imgsz: Imgsz = defaults.IMGSZ,
