@@ -17,7 +17,13 @@ from typer.main import get_command
 import boxtrail
 from boxtrail.cli.app import app
 from boxtrail.runtime.detection.model_cache import ModelCache
-from boxtrail.runtime.options import DetectorOptions, OutputOptions, SourceOptions, TrackingOptions
+from boxtrail.runtime.options import (
+    DetectorOptions,
+    OutputOptions,
+    RunOptions,
+    SourceOptions,
+    TrackingOptions,
+)
 from boxtrail.runtime.pipeline.starting import start_run
 from boxtrail.runtime.sinks.file_sinks import FILE_SINKS
 from boxtrail.validation import description_of, fields_of, flag_of
@@ -55,6 +61,10 @@ def test_the_command_shows_the_flag(cli, toy_video):
         2,
         "error: --detect-every must be a whole number from 1 to 30, not '0'\n",
     )
+
+
+def test_options_do_not_show_a_cameras_password():
+    assert "secret" not in repr(RunOptions("rtsp://me:secret@cam1/live", "best.pt"))
 
 
 def test_a_misspelt_option_gets_a_suggestion():

@@ -84,7 +84,7 @@ def count(
         console.say(f"Wrote {', '.join(map(str, files))}")
     console.say(f"{plural(len(counted.objects), 'track')} in {plural(table.last_frame, 'frame')}")
     ends_empty = not len(table.in_frame(table.last_frame))
-    end = "at the end" if ends_empty else f"in frame {table.last_frame}, the last with a track"
+    end = "at the end" if ends_empty else f"in frame {table.last_frame} (the last with a track)"
     for text in describe_counts(counted, end):
         console.say(text)
     if as_json:

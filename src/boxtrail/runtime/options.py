@@ -162,7 +162,7 @@ class SourceOptions(InputOptions, CountingOptions, TrackingOptions, DetectorOpti
 
 @options_class
 class _Sources:
-    source: Any
+    source: Annotated[Any, Field(repr=False)]  # a URL may hold a password
     """A video, a folder of images, a camera's URL or number, or BGR arrays; or a list or dict of sources."""
 
 
