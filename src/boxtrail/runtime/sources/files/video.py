@@ -23,7 +23,9 @@ from boxtrail.runtime.sources.files.packets import read_packets
 
 logger = logging.getLogger(__name__)
 
-_PIXELS_PER_DECODER_THREAD = 1280 * 720  # below this, one thread keeps up and costs less
+# Below this, one thread keeps up, and a second adds 10 to 30% to the processor time. Several threads also
+# paint over damage differently from run to run, and can leave it unreported.
+_PIXELS_PER_DECODER_THREAD = 1280 * 720
 _MAX_DECODER_THREADS = 8
 _CLOCK_RESET = 1.0  # seconds backwards that mean a new recording, not a muddled timestamp
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw text files as video
