@@ -5,7 +5,7 @@ imports this module, so it imports nothing heavy until a value is needed.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
@@ -162,7 +162,7 @@ class SourceOptions(InputOptions, CountingOptions, TrackingOptions, DetectorOpti
 
 @options_class
 class _Sources:
-    source: Annotated[Any, Field(repr=False)]  # a URL may hold a password
+    source: Any = field(repr=False)  # a URL may hold a password
     """A video, a folder of images, a camera's URL or number, or BGR arrays; or a list or dict of sources."""
 
 
