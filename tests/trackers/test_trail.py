@@ -1,9 +1,12 @@
 """What users should see of the default tracker, with exact boxes and with noisy ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from boxtrail import Tracker
+from boxtrail.trackers.settings import NAMED
 
 CAR, TRUCK, PERSON, BICYCLE = 2, 7, 0, 1
 WIDTH = 640
@@ -191,3 +194,13 @@ def test_ball_keeps_its_id_through_bounces(follow):
     )
     assert ids(seen["ball"]) == {1}
     assert len(seen["ball"]) == 150
+
+
+@pytest.mark.parametrize(
+    ("is_on", "frames", "score", "expected"),
+    [(True, 4, 0.85, 2), (True, 1, 0.85, 1), (True, 4, 0.5, 1), (False, 4, 0.85, 1)],
+)
+def test_one_strong_box_can_confirm_a_track_after_skipped_frames(is_on, frames, score, expected):
+    tracker = Tracker(replace(NAMED["trail"], confirms_after_skip=is_on), frame_rate=30)
+    tracker.update([box(0)], 0)
+    assert len(tracker.update([box(0), box(400, score=score)], frames / 30)) == expected

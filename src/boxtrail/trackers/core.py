@@ -285,7 +285,11 @@ def _start_tracks(work: Workspace, layout: BinLayout) -> None:
             work.embeddings[index, place] = 0
         detection.track = index
         scene.track_count += 1
-        if scene.updates == 1 and (not settings.is_trail or trail.is_confirmed_at_once(detection)):
+        if (
+            trail.is_confirmed_at_once(detection, scene, settings)
+            if settings.is_trail
+            else scene.updates == 1
+        ):
             _confirm(track, scene)
 
 

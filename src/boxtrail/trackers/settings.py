@@ -41,6 +41,7 @@ class Settings:
     leap: float = 2.0  # box sizes in a frame
     edge_slack: float = 0.12  # box sizes
     birth_iou: float = 0.65
+    confirms_after_skip: bool = False  # after a skipped frame, one strong box is enough for a track
     evidence_needed: float = 1.0
     learns_scores: bool = True
     learns_unrest: bool = True

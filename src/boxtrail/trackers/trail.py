@@ -37,7 +37,7 @@ _WEAK_BOX_REACH = 0.3  # to a box that scores well below the track's usual score
 # A box's strength is its score as a share of the scene's usual score.
 _FIXED_USUAL_SCORE = 0.8  # used only if the settings switch learning off
 _MIN_USUAL_SCORE = 0.6  # or a scene of false alarms would make them look strong
-_MAX_STRENGTH, _FIRST_FRAME_STRENGTH = 1.2, 0.75
+_MAX_STRENGTH, _AT_ONCE_STRENGTH = 1.2, 0.75
 _SCORE_RATE = 0.3  # the weight of the newest score in a track's usual score
 _MIN_EVIDENCE = 0.17  # for each match, so the weakest track is confirmed in six frames
 _DUPLICATE_IOU = 0.7
@@ -291,6 +291,7 @@ def survives_miss(track: Struct) -> bool:
 
 
 @inlined
-def is_confirmed_at_once(detection: Struct) -> bool:
-    """Whether a box in a source's first frame is confirmed at once."""
-    return detection.strength > _FIRST_FRAME_STRENGTH
+def is_confirmed_at_once(detection: Struct, scene: Struct, settings: Struct) -> bool:
+    """Whether one box is enough: in a source's first frame, or if the frame before was skipped."""
+    is_after_skip = settings.confirms_after_skip and scene.step > 1.5 * scene.period
+    return (scene.updates == 1 or is_after_skip) and detection.strength > _AT_ONCE_STRENGTH
