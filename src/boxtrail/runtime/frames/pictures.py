@@ -17,6 +17,9 @@ class Picture(Protocol):
     def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
         """Scale `part` of the upright picture to `shape`, and write it into `rgb` at `top`, `left`."""
 
+    def grey(self, shape: Shape, part: Part = WHOLE) -> np.ndarray:
+        """The uint8 brightness of that part of the upright picture. It may be a view: do not write to it."""
+
     def bgr(self, shape: Shape) -> np.ndarray:
         """A new array with the upright picture."""
 
@@ -29,6 +32,9 @@ class ArrayPicture:
     def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
         place = rgb[top : top + shape[0], left : left + shape[1]]
         cv2.cvtColor(resized(cut(self._image, part), shape), cv2.COLOR_BGR2RGB, dst=place)
+
+    def grey(self, shape: Shape, part: Part = WHOLE) -> np.ndarray:
+        return cv2.cvtColor(resized(cut(self._image, part), shape), cv2.COLOR_BGR2GRAY)
 
     def bgr(self, shape: Shape) -> np.ndarray:
         return self._image.copy() if shape == self.shape else resized(self._image, shape)

@@ -75,6 +75,14 @@ class VideoPicture:
         is_full_range = frame.color_range == _FULL_RANGE or "j" in pixel_format
         _yuv_to_rgb(y, u, v, _conversion(frame.colorspace, is_full_range, bits), rgb, top, left)
 
+    def grey(self, shape: Shape, part: Part = WHOLE) -> np.ndarray:
+        frame, orientation = self._frame, self._orientation
+        if (bits := _PLANAR_BITS.get(frame.format.name)) is None:
+            return ArrayPicture(self.bgr(self.shape)).grey(shape, part)
+        luma = cut(_samples(frame.planes[0], bits), orientation.stored_part(part))
+        small = orientation.apply(resized(luma, orientation.turn(shape)))
+        return small if bits == 8 else (small >> (bits - 8)).astype(np.uint8)
+
     def bgr(self, shape: Shape) -> np.ndarray:
         frame = self._frame
         stored = frame.to_ndarray(format="bgr24", src_color_range=frame.color_range, threads=1)
