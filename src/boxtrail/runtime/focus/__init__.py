@@ -1,0 +1,1 @@
+"""When and where the detector looks: `--focus auto`."""
