@@ -148,3 +148,32 @@ def test_two_runs_plan_the_same_looks():
         return {frame: [mosaic.crops.tolist() for mosaic in look.mosaics] for frame, look in looks.items()}
 
     assert crops() == crops()
+
+
+@pytest.mark.parametrize("frame_shape", [(1, 1), (17, 3001), (2161, 33), (241, 255), (1081, 1921)])
+@pytest.mark.parametrize(
+    ("size", "small"), [(32, None), (256, (128, 128)), ((256, 256), None), (640, (320, 320))]
+)
+def test_any_shape_clock_and_boxes_give_crops_inside_the_frame_and_the_input(frame_shape, size, small):
+    random = np.random.default_rng(0)
+    planner = Planner(fit(frame_shape, 1.0, size, 32), frame_shape, RATE, small_shape=small)
+    tracker, thumbnail, time = Tracker(), np.zeros(planner.thumbnail_shape, np.uint8), 0.0
+    for _ in range(25):
+        time += random.choice([0, 1 / RATE, 0.2, -3, 1000])
+        planner.effort = random.choice([0.25, 1, 4])
+        thumbnail[random.random(thumbnail.shape) < random.choice([0, 0.002, 1])] = random.integers(256)
+        if not (look := planner.plan(time, thumbnail)):
+            continue
+        found = []
+        for mosaic in look.mosaics:
+            assert ((mosaic.crops[:, :2] >= 0) & (mosaic.crops[:, :2] < mosaic.crops[:, 2:])).all()
+            assert (mosaic.crops[:, 2:] <= frame_shape[::-1]).all()
+            assert (mosaic.places[:, :2] + mosaic.places[:, 2:] <= mosaic.shape[::-1]).all()
+            corners = random.uniform(0, mosaic.shape[::-1], (random.choice([0, 3, 100]), 2))
+            xyxy = np.hstack([corners, corners + random.uniform(0.1, 30, corners.shape)]).astype(np.float32)
+            found.append(
+                Detections(xyxy, random.random(len(xyxy), np.float32), np.zeros(len(xyxy), np.int64))
+            )
+        detections = planner.merge(look, found)
+        assert ((detections.xyxy >= 0) & (detections.xyxy <= np.add(frame_shape[::-1] * 2, 1e-3))).all()
+        planner.observe(look, detections, tracker.update(detections, time))

@@ -44,6 +44,8 @@ class Layout:
 
         No region is shown smaller than in the overview. The cost is at most `budget`, or else 1.
         """
+        if not (needs_overview or len(regions)):
+            return [], False
         budget = max(1.0, min(budget, _MOST_COST)) if self._overview.most_zoom > 1 else 1.0
         choices = [choice for choice in self._choices if choice.cost <= budget]
         last = [choice for choice in choices if choice.full_count][-1]  # it can always show the overview

@@ -13,7 +13,7 @@ from boxtrail.runtime.focus.looks import Look, Mosaic
 from boxtrail.runtime.focus.merging import merge
 from boxtrail.runtime.focus.overview import Overview
 from boxtrail.runtime.focus.packing import ZOOM
-from boxtrail.runtime.focus.survey import Tiles, spots
+from boxtrail.runtime.focus.survey import Tiles, not_shown_by, spots
 from boxtrail.runtime.focus.targets import Targets
 from boxtrail.runtime.letterbox import Letterbox, Shape
 from boxtrail.trackers.settings import Settings
@@ -28,7 +28,6 @@ _WIDESPREAD = 0.25  # of the cells. When so many change outside the crops, the c
 _SLIGHT = 0.02  # so few changing cells are a tiny object, or something like a clock or a twig
 _RECHECK_SECONDS = 5.0  # everything is looked at again after this, as a thumbnail misses a change of colour
 _MOST_REGIONS = 64  # bounds the time that packing takes; the overview shows the rest
-_TILE_SLACK = 1.3  # a tile stands in for a crop that wants up to this many times its zoom
 
 
 def tracker_settings(settings: Settings) -> Settings:
@@ -125,39 +124,35 @@ class Planner:
         if not (changed.any() or self._owes_overview):
             return self._tile_mosaics(self._tiles.take()) if is_survey else []
 
-        cell, paths = self._overview.cell, self._targets.paths(time)
-        is_wanted = (count_under(changed, paths / cell) > 0) | self._targets.is_doubtful | is_recheck
-        regions = self._targets.regions(time, is_wanted)
-        unexplained = changed.copy()
-        clear_under(unexplained, np.concatenate([regions[:, :ZOOM], paths]) / cell)
-        share = np.count_nonzero(unexplained) / unexplained.size
-        self._owes_overview |= share > 0
-        self._tiles.note(unexplained)
-        self._changes.count_false_alarms(unexplained & (share <= _SLIGHT), paths / cell)
+        regions, unexplained = self._wanted(time, changed, is_recheck)
+        share = unexplained.mean()
+        self._owes_overview |= bool(share)
         is_due = self._frames_since(self._overview_at, time) + self.usual_stride > _MOST_FRAMES
-        needs_overview = self._owes_overview and (is_due or not len(regions) or self._hurried_frames > 0)
+        is_hurried, is_quiet = self._hurried_frames > 0, share <= _SLIGHT and not len(regions)
+        needs_overview = self._owes_overview and (is_due or is_hurried or not (is_quiet or len(regions)))
         needs_overview |= share > _WIDESPREAD or len(regions) > _MOST_REGIONS
 
         tiles = self._tiles.take() if is_survey else NO_REGIONS
-        for tile in tiles:
-            is_inside = ((regions[:, :2] >= tile[:2]) & (regions[:, 2:4] <= tile[2:4])).all(axis=1)
-            regions = regions[~is_inside | (regions[:, ZOOM] > _TILE_SLACK * tile[ZOOM])]
+        regions = not_shown_by(tiles, regions)[:_MOST_REGIONS]
         extras = spots(unexplained, self._overview) if 0 < share <= _WIDESPREAD else NO_REGIONS
-        mosaics: list[Mosaic] = []
-        if needs_overview or len(regions):
-            mosaics, has_overview = self._layout.arrange(
-                regions[:_MOST_REGIONS], extras, needs_overview, budget
-            )
-            if has_overview:
-                self._overview_at, self._owes_overview = time, False
-        has_crops = sum(len(mosaic.crops) for mosaic in mosaics) > (self._overview_at == time)
-        if (
-            not has_crops
-            and not len(tiles)
-            and (is_survey or self._hurried_frames or (share <= _SLIGHT and not len(regions)))
-        ):
+        mosaics, has_overview = self._layout.arrange(regions, extras, needs_overview, budget)
+        if has_overview:
+            self._overview_at, self._owes_overview = time, False
+        has_crops = sum(len(mosaic.crops) for mosaic in mosaics) > has_overview
+        if not has_crops and not len(tiles) and (is_survey or is_hurried or is_quiet):
             mosaics += self._layout.glance(extras)
         return mosaics + self._tile_mosaics(tiles)
+
+    def _wanted(self, time: float, changed: np.ndarray, is_recheck: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The regions of the targets that need a look, and the changed cells that no target explains."""
+        cell = self._overview.cell
+        paths = self._targets.paths(time) / cell
+        is_wanted = (count_under(changed, paths) > 0) | self._targets.is_doubtful | is_recheck
+        regions, unexplained = self._targets.regions(time, is_wanted), changed.copy()
+        clear_under(unexplained, np.concatenate([regions[:, :ZOOM] / cell, paths]))
+        self._tiles.note(unexplained)
+        self._changes.count_false_alarms(unexplained & (unexplained.mean() <= _SLIGHT), paths)
+        return regions, unexplained
 
     def _tile_mosaics(self, tiles: np.ndarray) -> list[Mosaic]:
         return [mosaic for tile in tiles for mosaic in self._layout.tile(tile)]

@@ -9,6 +9,7 @@ from boxtrail.runtime.focus.packing import ZOOM
 
 _TILE_ZOOM = 2.0  # roughly: the tiles are fitted to the input
 _TILE_OVERLAP = 24  # input pixels
+_TILE_SLACK = 1.3  # a tile stands in for a crop that wants up to this many times its zoom
 _BUSY_SHARE = 0.1  # of a tile's cells. With less change, crops around it are enough
 _LEAST_ZOOM = 1.25
 _SPOT_MARGIN = 0.6  # cells
@@ -45,6 +46,14 @@ def _tile_regions(overview: Overview) -> np.ndarray:
     lefts = np.linspace(0, overview.width - width, int(counts[0]))
     tops = np.linspace(0, overview.height - height, int(counts[1]))
     return np.array([(left, top, left + width, top + height, zoom) for top in tops for left in lefts])
+
+
+def not_shown_by(tiles: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """The regions that still need a crop of their own."""
+    for tile in tiles:
+        is_inside = ((regions[:, :2] >= tile[:2]) & (regions[:, 2:4] <= tile[2:4])).all(axis=1)
+        regions = regions[~is_inside | (regions[:, ZOOM] > _TILE_SLACK * tile[ZOOM])]
+    return regions
 
 
 def spots(changed: np.ndarray, overview: Overview) -> np.ndarray:
