@@ -14,7 +14,7 @@ PACKAGE = Path(boxtrail.__file__).parent
 # Each folder's subfolders, lowest first. Its own loose modules lie below them all.
 LAYERS = {
     "": "formats scenes export trackers counting runtime eval training cli",
-    "runtime": "frames sources models engines detection pipeline sinks web archive checks",
+    "runtime": "frames focus sources models engines detection pipeline sinks web archive checks",
     "runtime.sources": "files cameras finding",
     "eval": "metrics report tracking detection speed",
 }

@@ -15,8 +15,8 @@ from boxtrail.runtime.focus.merging import merge
 from boxtrail.runtime.focus.overview import Overview
 from boxtrail.runtime.focus.packing import UNPLACED, join, pack
 from boxtrail.runtime.focus.survey import Tiles
-from boxtrail.runtime.letterbox import fit
-from boxtrail.runtime.sources.video_pictures import Orientation, VideoPicture
+from boxtrail.runtime.frames.letterbox import fit
+from boxtrail.runtime.frames.video_pictures import Orientation, VideoPicture
 
 FRAME = (720, 1280)
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from boxtrail import Detections, Tracker
-from boxtrail.runtime.crop import Crop
 from boxtrail.runtime.focus.planner import LAG, Planner, tracker_settings
-from boxtrail.runtime.letterbox import fit
-from boxtrail.runtime.pictures import ArrayPicture
+from boxtrail.runtime.frames.crop import Crop
+from boxtrail.runtime.frames.letterbox import fit
+from boxtrail.runtime.frames.pictures import ArrayPicture
 from boxtrail.trackers.settings import NAMED
 
 FRAME, RATE = (432, 768), 30

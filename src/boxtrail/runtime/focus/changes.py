@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxtrail.jit import inlined, kernel, summing
-from boxtrail.runtime.letterbox import Shape
+from boxtrail.runtime.frames.letterbox import Shape
 
 CELL = 4  # the side of a cell, in thumbnail pixels
 _LOWEST_THRESHOLD, _HIGHEST_THRESHOLD = 5.0, 20.0  # for a cell's mean difference, in grey levels

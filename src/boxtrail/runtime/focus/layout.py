@@ -7,7 +7,7 @@ import numpy as np
 from boxtrail.runtime.focus.looks import Mosaic
 from boxtrail.runtime.focus.overview import Overview
 from boxtrail.runtime.focus.packing import UNPLACED, ZOOM, pack, zoomed
-from boxtrail.runtime.letterbox import Shape
+from boxtrail.runtime.frames.letterbox import Shape
 
 NO_REGIONS = np.empty((0, 5))
 _MOST_COST = 3.3  # of a look, where the overview's input costs 1

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxtrail.runtime.letterbox import PADDING, Letterbox, Shape, fit
-from boxtrail.runtime.pictures import Picture
+from boxtrail.runtime.frames.letterbox import PADDING, Letterbox, Shape, fit
+from boxtrail.runtime.frames.pictures import Picture
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ are square and do not depend on the camera's resolution. A zoom of 1 is the over
 import numpy as np
 
 from boxtrail.runtime.focus.changes import CELL, thumbnail_shape
-from boxtrail.runtime.letterbox import Letterbox, Shape
+from boxtrail.runtime.frames.letterbox import Letterbox, Shape
 
 TARGET_SIZE = 40.0  # input pixels, for the square root of an object's area: a walker is then about 64 tall
 

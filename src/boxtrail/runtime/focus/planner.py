@@ -15,7 +15,7 @@ from boxtrail.runtime.focus.overview import Overview
 from boxtrail.runtime.focus.packing import ZOOM
 from boxtrail.runtime.focus.survey import Tiles, not_shown_by, spots
 from boxtrail.runtime.focus.targets import Targets
-from boxtrail.runtime.letterbox import Letterbox, Shape
+from boxtrail.runtime.frames.letterbox import Letterbox, Shape
 from boxtrail.trackers.settings import Settings
 
 LAG = 1  # how many looks may be under way when the next is planned
@@ -64,7 +64,7 @@ class Planner:
         self._targets = Targets(overview, lag)
         self._changes = ChangeMap(self.thumbnail_shape)
         self._detections = Detections.empty()
-        self._changed_before = np.zeros(0, np.bool_)
+        self._changed_before = self._changes.changed.copy()
         self._looked_at = self._overview_at = self._rechecked_at = -math.inf
         self._look_count = self._hurried_frames = 0
         self._owes_overview = False
@@ -78,7 +78,7 @@ class Planner:
         """`thumbnail` is the picture in uint8 grey, at `thumbnail_shape`. None means that it is skipped."""
         if self._looked_at == -math.inf:
             self._changes.accept(thumbnail)
-            return self._first_look(time, self._changes.changed.copy())
+            return self._first_look(time)
         has_changed, is_sudden = self._changes.compare(thumbnail)
         if is_sudden and self.effort >= 1:
             self._hurried_frames = self._lag + 2  # until two looks at the new object have given its speed
@@ -113,11 +113,11 @@ class Planner:
         """By the clock, since a live source drops frames. A repeated time counts as one frame."""
         return max(1, round(abs(time - earlier) * self._frame_rate))
 
-    def _first_look(self, time: float, changed: np.ndarray) -> Look:
+    def _first_look(self, time: float) -> Look:
         self._looked_at = self._overview_at = self._rechecked_at = time
-        self._changed_before, self._hurried_frames = changed, self._lag + 1
+        self._hurried_frames = self._lag + 1
         mosaics, _ = self._layout.arrange(NO_REGIONS, NO_REGIONS, True, 1)
-        return Look(time, mosaics + self._tile_mosaics(self._tiles.regions), changed)
+        return Look(time, mosaics + self._tile_mosaics(self._tiles.regions), self._changed_before)
 
     def _mosaics(self, time: float, changed: np.ndarray, is_recheck: bool, budget: float) -> list[Mosaic]:
         is_survey = self._look_count % _LOOKS_PER_SURVEY == _LOOKS_PER_SURVEY - 1
