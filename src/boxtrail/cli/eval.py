@@ -133,7 +133,7 @@ def evaluate(
         if not truths and len(setups) == 1:
             raise InputError(
                 "there is nothing to score against: give --gt, or repeat --model, --imgsz, --engine, "
-                "--precision or --tracker to compare each row with the first"
+                "--precision, --tracker or --focus to compare each row with the first"
             )
         runs = score_engines(at_one_shape(setups), sequences, truths, frames, console.progress)
     outputs.deliver(tracking_report(runs, [] if truths else [_AGAINST_FIRST]))

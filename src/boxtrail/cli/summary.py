@@ -22,6 +22,11 @@ def describe_run(run: "Run", verbose: bool) -> Iterator[str]:
         place = "" if summary.device == "cpu" else f" on {summary.device}"
         detector = f"{summary.engine}{place}, {summary.precision}, {sizes}"
     yield f"{plural(summary.frames, 'frame')} in {summary.seconds:.2f} s: {summary.fps:.0f} FPS ({detector})"
+    if summary.focus == "auto" and summary.looked_share is not None:
+        yield (
+            f"Focus looked at {summary.looked_share:.0%} of the frames, "
+            f"with {summary.pixel_share:.0%} of the pixels that --focus off takes."
+        )
     if verbose:
         stages = ", ".join(f"{stage} {ms:.2f}" for stage, ms in summary.stage_ms.items())
         yield f"Milliseconds a frame in each stage (the stages overlap): {stages}"

@@ -24,7 +24,17 @@ if TYPE_CHECKING:
 NO_ID = NO_CLASS = _NO_ORIGIN = -1
 _LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
 
+FOCUS_ID, FOCUS_VERSION = -2, 1  # of the row that says that focus made a recording
+
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FocusNote:
+    """How focus made a run's detections, as far as a replay needs to know."""
+
+    area: tuple[int, int, int, int]  # xyxy: the frame, or --crop
+    waits: bool  # for later frames, to interpolate tracks and to fill their gaps
 
 
 @dataclass(eq=False)
@@ -44,6 +54,7 @@ class BoxTable:
     carried: np.ndarray | None = None  # (n,) bool, as in Tracks, if the file has any
     skipped: frozenset[int] = frozenset()  # in recorded detections, the frames that were not looked at
     is_live: bool = False  # it was written from a live source
+    focus: FocusNote | None = None  # in detections that were recorded under focus
 
     @classmethod
     def stack(cls, tracks_by_frame: Iterable[tuple[int, "Tracks"]], names: ClassNames | None = None) -> Self:
@@ -129,6 +140,11 @@ _JSON_FIELDS = (
 _SKIPPED_FRAME: Any = {"xyxy": (0, 0, 0, 0), "score": 0, "carried": True}
 
 
+def _focus_row(note: Any) -> Any:
+    """The row that the other formats have for it."""
+    return {"id": FOCUS_ID, "xyxy": note["area"], "origin": (note["version"], note["waits"]), "carried": True}
+
+
 def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
     rows, row_lines = [], []
     names, times = ClassNames(), {}
@@ -146,7 +162,8 @@ def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
                     raise ValueError(f"the time is {seconds:g}")
             is_live = "clock" in record
             boxes = record["detections" if "detections" in record else "tracks"]
-            for box in [_SKIPPED_FRAME] if record.get("skipped") else boxes:
+            boxes = [_SKIPPED_FRAME] if record.get("skipped") else boxes
+            for box in [_focus_row(record["focus"]), *boxes] if "focus" in record else boxes:
                 x1, y1, x2, y2 = box["xyxy"]
                 label = int(box.get("class_id", NO_CLASS))
                 if "class" in box and label != NO_CLASS:
@@ -222,9 +239,21 @@ def _table(path: Path, columns: Columns) -> BoxTable:
             table.place(inverted[0]),
             len(inverted),
         )
+    if (is_note := carried & (table.ids == FOCUS_ID)).any():
+        table, carried = replace(table[~is_note], focus=_focus_note(table[is_note])), carried[~is_note]
     if (is_mark := carried & (table.ids == NO_ID)).any():
-        table = replace(table[~is_mark], skipped=frozenset(frames[is_mark].tolist()))
+        table = replace(table[~is_mark], skipped=frozenset(table.frames[is_mark].tolist()))
     return _sorted(table)
+
+
+def _focus_note(rows: BoxTable) -> FocusNote:
+    """The row's two origin columns hold the version, and whether the run waited."""
+    if rows.origins is None or rows.origins[0, 0] != FOCUS_VERSION:
+        raise InputError(f"{rows.place(0)}: this version of Boxtrail does not know that kind of --focus")
+    left, top, right, bottom = (int(edge) for edge in rows.xyxy[0])
+    if not (0 <= left < right and 0 <= top < bottom):
+        raise InputError(f"{rows.place(0)}: the area that --focus watched is empty, or not in the frame")
+    return FocusNote((left, top, right, bottom), bool(rows.origins[0, 1]))
 
 
 def _sorted(table: BoxTable) -> BoxTable:

@@ -10,7 +10,7 @@ from math import isnan
 
 from boxtrail.boxes import Detections, Tracks
 from boxtrail.formats.delimited import CARRIED_CLASS
-from boxtrail.formats.tables import NO_CLASS, NO_ID
+from boxtrail.formats.tables import FOCUS_ID, FOCUS_VERSION, NO_CLASS, NO_ID, FocusNote
 from boxtrail.names import ClassNames
 
 Boxes = Tracks | Detections
@@ -23,6 +23,7 @@ _NO_END = ",-1,-1"
 class TextFormat:
     lines: Callable[..., str]  # of frame, time, boxes, names and, where they apply, source and clock
     skipped: Callable[..., str]  # of frame, time, source and clock: a frame that the detector did not look at
+    with_focus: Callable[..., str]  # of a recording's first rows, frame, time, clock and FocusNote
     header: str = ""
     live_header: str = ""
 
@@ -64,6 +65,12 @@ def _mot_skipped(frame: int, time: float, source: str | None, clock: float | Non
     return f"{frame},{NO_ID},0,0,0,0,0,{CARRIED_CLASS},-1,-1\n"
 
 
+def _mot_with_focus(rows: str, frame: int, time: float, clock: float | None, note: FocusNote) -> str:
+    left, top, right, bottom = note.area
+    box = f"{left},{top},{right - left},{bottom - top}"
+    return f"{frame},{FOCUS_ID},{box},0,{CARRIED_CLASS},{FOCUS_VERSION},{note.waits:d}\n{rows}"
+
+
 @lru_cache(maxsize=4096)
 def csv_cell(text: str) -> str:
     """Quoted as CSV needs, and behind an apostrophe where a spreadsheet would take it for a formula."""
@@ -92,6 +99,11 @@ def _csv_lines(
 
 def _csv_skipped(frame: int, time: float, source: str | None, clock: float | None) -> str:
     return f"{frame},{time:.6f},{NO_ID},0,0,0,0,0,{NO_CLASS},,-1,-1,1{_csv_ending(clock)}\n"
+
+
+def _csv_with_focus(rows: str, frame: int, time: float, clock: float | None, note: FocusNote) -> str:
+    box, origin = ",".join(map(str, note.area)), f"{FOCUS_VERSION},{note.waits:d}"
+    return f"{frame},{time:.6f},{FOCUS_ID},{box},0,{NO_CLASS},,{origin},1{_csv_ending(clock)}\n{rows}"
 
 
 def _csv_ending(clock: float | None) -> str:
@@ -131,6 +143,11 @@ def _jsonl_skipped(frame: int, time: float, source: str | None, clock: float | N
     return f'{_json_start(frame, time, source, clock)}, "detections": [], "skipped": true}}\n'
 
 
+def _jsonl_with_focus(rows: str, frame: int, time: float, clock: float | None, note: FocusNote) -> str:
+    focus = json.dumps({"version": FOCUS_VERSION, "area": note.area, "waits": note.waits})
+    return rows.removesuffix("}\n") + f', "focus": {focus}}}\n'
+
+
 def _json_start(frame: int, time: float, source: str | None, clock: float | None) -> str:
     place = "" if source is None else f', "source": {_json_text(source)}'
     moment = "" if clock is None else f', "clock": {clock:.3f}'
@@ -139,7 +156,9 @@ def _json_start(frame: int, time: float, source: str | None, clock: float | None
 
 _CSV_COLUMNS = "frame,time,id,x1,y1,x2,y2,score,class_id,class,origin_x,origin_y,carried,end_frame,end_time"
 TEXT_FORMATS = {
-    ".txt": TextFormat(_mot_lines, _mot_skipped),
-    ".csv": TextFormat(_csv_lines, _csv_skipped, f"{_CSV_COLUMNS}\n", f"{_CSV_COLUMNS},clock\n"),
-    ".jsonl": TextFormat(_jsonl_line, _jsonl_skipped),
+    ".txt": TextFormat(_mot_lines, _mot_skipped, _mot_with_focus),
+    ".csv": TextFormat(
+        _csv_lines, _csv_skipped, _csv_with_focus, f"{_CSV_COLUMNS}\n", f"{_CSV_COLUMNS},clock\n"
+    ),
+    ".jsonl": TextFormat(_jsonl_line, _jsonl_skipped, _jsonl_with_focus),
 }

@@ -26,7 +26,8 @@ else:
     Regions = Settings = Any
 
 STANDARD_OUTPUT = Path("-")
-COMPARABLE = ("model", "imgsz", "engine", "precision", "tracker")  # `eval` and `bench` take several of each
+# `eval` and `bench` take several of each.
+COMPARABLE = ("model", "imgsz", "engine", "precision", "tracker", "focus")
 _SPARSEST = 30  # a file's skipped frames are held in memory until the next detected one
 _SHORTEST_SEGMENT = 0.1  # seconds
 _EXAMPLES = "such as 90, 1.5m or 1:30"
@@ -87,18 +88,25 @@ class TrackingOptions:
     _: KW_ONLY
     tracker: Annotated[_Parsed[str | Path | Settings], Form("NAME")] = defaults.TRACKER
     """trail, botsort, bytetrack, or a YAML file."""
+    focus: Annotated[Literal["auto", "off"], Form("MODE")] = "auto"
+    """auto looks closely where and when something moves. off detects in the whole of every frame."""
     min_score: _Fraction = 0.0
     """Report a track only in frames where it has at least this score."""
     fill_gaps: bool = False
-    """Interpolate tracks across gaps of up to 1 s."""
+    """Interpolate tracks across gaps of up to 1 s. In files, --focus auto does so anyway."""
     detect_every: Annotated[
-        int, Field(ge=1, le=_SPARSEST), Form("N", f"a whole number from 1 to {_SPARSEST}")
-    ] = 1
-    """Detect in one frame of this many, and carry the tracks through the others."""
+        int | None, Field(ge=1, le=_SPARSEST), Form("N", f"a whole number from 1 to {_SPARSEST}")
+    ] = None
+    """Detect in one frame of this many, and carry the tracks through the others. It turns --focus off."""
     crop: Annotated[_Parsed[str | Sequence[float] | None], Form("X,Y,W,H")] = None
     """Detect only in this rectangle, in the source's pixels."""
     frame_rate: Annotated[_Finite | None, Field(gt=0), Form("FPS", "above zero")] = None
     """Time a file's frames by this rate, or ask a webcam for it. Default: the source's own, or else 30."""
+
+    @property
+    def is_focused(self) -> bool:
+        """Whether a model looks only where and when it is needed. A replay does as its recording did."""
+        return self.focus == "auto" and self.detect_every is None
 
     @cached_property
     def tracker_settings(self) -> "Settings":

@@ -14,6 +14,7 @@ DESCRIPTION = (
     Column("device", "device", usual="cpu"),
     Column("precision", "precision"),
     Column("tracker", "tracker", is_path=True),
+    Column("focus", "focus"),
 )
 TRACKING_SCORES = (
     Column("six_case_iou", "six-case IoU"),

@@ -29,6 +29,7 @@ _BEST_KEYS = (
     "device",
     "precision",
     "tracker",
+    "focus",
     "fps",
     "fps_min",
 )
@@ -92,7 +93,7 @@ def _verdict(rows: list[Row], best: Row | None, target_fps: float) -> str:
     row = best or max(rows, key=lambda row: row["fps_min"])
     named = (
         f"{'untrained ' * row['untrained']}{row['model']} at {row['input']} "
-        f"({row['engine']}, {row['precision']}, {row['tracker']}), "
+        f"({row['engine']}, {row['precision']}, {row['tracker']}, focus {row['focus']}), "
         f"with {row['fps_min']:.1f} FPS in its slowest repeat"
     )
     if best is None:

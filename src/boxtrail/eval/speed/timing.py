@@ -117,6 +117,7 @@ def _time_pipeline(run: Run, budget: TimingBudget, workers: int) -> dict[str, An
     return {
         "engine": after.engine,
         "precision": after.precision,
+        "focus": after.focus,
         "input_shape": after.input_shape,
         "input": input_text(after.input_shape),
         "fps": float(np.median(rates)),
@@ -128,7 +129,7 @@ def _time_pipeline(run: Run, budget: TimingBudget, workers: int) -> dict[str, An
         "detections_per_frame": sum(repeat.detections for repeat in repeats) / frames,
         **_percentiles("queued_latency", [value for repeat in repeats for value in repeat.latencies]),
         "stage_ms": {
-            stage: (mean * after.frames - before.stage_ms[stage] * before.frames) / frames
+            stage: (mean * after.frames - before.stage_ms.get(stage, 0) * before.frames) / frames
             for stage, mean in after.stage_ms.items()
         },
     }

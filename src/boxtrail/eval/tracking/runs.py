@@ -100,5 +100,6 @@ def describe_run(model: str, tracker: str, summaries: list[Summary]) -> dict[str
         "engine": summaries[0].engine,
         "precision": summaries[0].precision,
         "tracker": tracker,
+        "focus": summaries[0].focus,
         "fps": sum(summary.frames for summary in summaries) / sum(summary.seconds for summary in summaries),
     }

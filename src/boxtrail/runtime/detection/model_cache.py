@@ -38,9 +38,9 @@ class ModelCache:
         if options.detections:
             return RecordedDetector(options.detections, options, footage, with_grey)
         with self._lock:
-            return ModelDetector(
-                self._detector(options), footage, Crop.read(options.crop), with_grey, workers
-            )
+            detector, crop, is_focused = self._detector(options), Crop.read(options.crop), options.is_focused
+            # Under focus, the tracking thread finds the camera's motion.
+            return ModelDetector(detector, footage, crop, with_grey and not is_focused, workers, is_focused)
 
     def _detector(self, options: SourceOptions) -> Detector:
         values = values_of(options, DetectorOptions)

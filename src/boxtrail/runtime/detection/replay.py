@@ -31,11 +31,12 @@ class RecordedDetector(FrameDetector):
         table = read_boxes(path)
         if len(table) and table.frames[0] == 0:
             raise InputError(f"{table.place(0)}: the frame is 0, but frames count from 1")
-        self.skipped, self.detect_every = table.skipped, _detect_every(table)
+        self.skipped, self.recorded_focus = table.skipped, table.focus
+        self.detect_every = 1 if table.focus else _detect_every(table)
         model_names = model_file.names if model_file else ClassNames()
         selection = _select(table, model_names, options.classes)
         letterbox = fit(footage.first.shape, footage.pixel_aspect, size, 1, Crop.read(options.crop))
-        super().__init__(selection.names, letterbox, footage, with_grey)
+        super().__init__(selection.names, letterbox, footage, with_grey and not table.focus)
         self._path, self._last_recorded = path, table.last_frame
         table.classes = np.maximum(table.classes, 0)
         table = table[(table.scores >= options.conf) & np.isin(table.classes, list(selection.labels))]

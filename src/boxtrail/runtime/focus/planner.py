@@ -21,7 +21,7 @@ from boxtrail.trackers.settings import Settings
 LAG = 1  # how many looks may be under way when the next is planned
 
 # Between looks, at an effort of 1. The limit in frames is what finds an object that shows for four.
-_MOST_SECONDS, _MOST_FRAMES, _MOST_BOX_SIZES = 0.2, 4, 0.6
+_MOST_SECONDS, MOST_FRAMES, _MOST_BOX_SIZES = 0.2, 4, 0.6
 _BUDGET_PER_FRAME = 1.5  # since the last look, where the overview's input costs 1
 _LOOKS_PER_SURVEY = 4
 _WIDESPREAD = 0.25  # of the cells. When so many change outside the crops, the camera is probably moving
@@ -72,7 +72,7 @@ class Planner:
     @property
     def usual_stride(self) -> int:
         """The frames from one look to the next, while nothing is fast or sudden."""
-        return max(1, int(min(_MOST_FRAMES, _MOST_SECONDS * self._frame_rate + 0.01) / self.effort))
+        return max(1, int(min(MOST_FRAMES, _MOST_SECONDS * self._frame_rate + 0.01) / self.effort))
 
     def plan(self, time: float, thumbnail: np.ndarray) -> Look | None:
         """`thumbnail` is the picture in uint8 grey, at `thumbnail_shape`. None means that it is skipped."""
@@ -127,7 +127,7 @@ class Planner:
         regions, unexplained = self._wanted(time, changed, is_recheck)
         share = unexplained.mean()
         self._owes_overview |= bool(share)
-        is_due = self._frames_since(self._overview_at, time) + self.usual_stride > _MOST_FRAMES
+        is_due = self._frames_since(self._overview_at, time) + self.usual_stride > MOST_FRAMES
         is_hurried, is_quiet = self._hurried_frames > 0, share <= _SLIGHT and not len(regions)
         needs_overview = self._owes_overview and (is_due or is_hurried or not (is_quiet or len(regions)))
         needs_overview |= share > _WIDESPREAD or len(regions) > _MOST_REGIONS

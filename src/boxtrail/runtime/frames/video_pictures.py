@@ -60,12 +60,13 @@ class VideoPicture:
     def __init__(self, frame: av.VideoFrame, orientation: Orientation) -> None:
         self._frame, self._orientation = frame, orientation
         self.shape = orientation.turn((frame.height, frame.width))
+        self._array: ArrayPicture | None = None
 
     def scale_into(self, rgb: np.ndarray, top: int, left: int, shape: Shape, part: Part = WHOLE) -> None:
         frame, orientation = self._frame, self._orientation
         bits = _PLANAR_BITS.get(pixel_format := frame.format.name)
         if bits is None or frame.colorspace not in _LUMA_SHARES:
-            ArrayPicture(self.bgr(self.shape)).scale_into(rgb, top, left, shape, part)
+            self._converted.scale_into(rgb, top, left, shape, part)
             return
         stored_shape = orientation.turn(shape)
         planes = [_samples(plane, bits) for plane in frame.planes]
@@ -78,10 +79,16 @@ class VideoPicture:
     def grey(self, shape: Shape, part: Part = WHOLE) -> np.ndarray:
         frame, orientation = self._frame, self._orientation
         if (bits := _PLANAR_BITS.get(frame.format.name)) is None:
-            return ArrayPicture(self.bgr(self.shape)).grey(shape, part)
+            return self._converted.grey(shape, part)
         luma = cut(_samples(frame.planes[0], bits), orientation.stored_part(part))
         small = orientation.apply(resized(luma, orientation.turn(shape)))
         return small if bits == 8 else (small >> (bits - 8)).astype(np.uint8)
+
+    @property
+    def _converted(self) -> ArrayPicture:
+        """For formats whose planes cannot be scaled. It is kept, since focus cuts many crops from a frame."""
+        self._array = self._array or ArrayPicture(self.bgr(self.shape))
+        return self._array
 
     def bgr(self, shape: Shape) -> np.ndarray:
         frame = self._frame

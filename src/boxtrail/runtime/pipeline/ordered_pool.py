@@ -23,12 +23,20 @@ class OrderedPool(Generic[Item, Output]):
 
     The threads start when a result is asked for. `pause` ends them and loses nothing. An error is raised
     in its place in the order, after the results that came before it.
+
+    An item for which `needs_worker` is false is its own result. `wake` is called when the threads are to
+    end, and should make `items` yield if it is waiting.
     """
 
     def __init__(
-        self, items: Iterator[Item], workers: Sequence[Callable[[Item], Output]], depth: int
+        self,
+        items: Iterator[Item],
+        workers: Sequence[Callable[[Item], Output]],
+        depth: int,
+        needs_worker: Callable[[Item], bool] = lambda item: True,
+        wake: Callable[[], None] = lambda: None,
     ) -> None:
-        self._items, self._workers = items, workers
+        self._items, self._workers, self._needs_worker, self._wake = items, workers, needs_worker, wake
         self._reading = threading.Lock()
         # In these two, None only wakes a thread so that it sees the stop.
         self._room: SimpleQueue[bool | None] = SimpleQueue()
@@ -62,6 +70,7 @@ class OrderedPool(Generic[Item, Output]):
         for _ in range(sum(worker.is_alive() for worker in threads[1:])):
             self._jobs.put(None)
         self._room.put(None)
+        self._wake()
         for index, thread in enumerate(threads):
             if thread is not threading.current_thread():  # the garbage collector may call from any thread
                 thread.join(None if index else _READER_PATIENCE)
@@ -83,7 +92,10 @@ class OrderedPool(Generic[Item, Output]):
             with self._reading:
                 self._replies.put(reply)
                 try:
-                    self._jobs.put((next(self._items), reply))
+                    if self._needs_worker(item := next(self._items)):
+                        self._jobs.put((item, reply))
+                    else:
+                        reply.put(item)
                 except BaseException as error:  # StopIteration too, which ends the consumer's loop
                     reply.put(_Failure(error))
                     return

@@ -8,6 +8,7 @@ import numpy as np
 
 from boxtrail.boxes import Detections, Tracks
 from boxtrail.counting.counter import Counted, Counts, Event
+from boxtrail.formats.tables import FocusNote
 from boxtrail.names import ClassNames
 from boxtrail.runtime.frames.letterbox import Shape
 from boxtrail.runtime.frames.pictures import Picture
@@ -30,6 +31,7 @@ class Result:
     dropped: int = 0  # frames just before this one, which a live source had no time for
     frame_rate: float = field(default=30.0, repr=False)  # the source's nominal one
     pixel_aspect: float = field(default=1.0, repr=False)  # a pixel's width over its height
+    focus: FocusNote | None = field(default=None, repr=False)  # what a replay needs to know, under focus
 
     @property
     def counts(self) -> Counts:

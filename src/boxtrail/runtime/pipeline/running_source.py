@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from boxtrail.counting.counter import Counter
 from boxtrail.counting.regions import CountingRules
 from boxtrail.errors import BoxtrailError
-from boxtrail.runtime.detection.frame_detector import FrameDetector
+from boxtrail.formats.tables import FocusNote
+from boxtrail.runtime.detection.frame_detector import FrameDetector, ModelDetector
+from boxtrail.runtime.frames.crop import Crop
 from boxtrail.runtime.options import SourceOptions
 from boxtrail.runtime.pipeline.detecting import JobMaker
+from boxtrail.runtime.pipeline.focusing import FocusJobMaker
 from boxtrail.runtime.pipeline.reading import read_frames
 from boxtrail.runtime.pipeline.result import Notice, Status
 from boxtrail.runtime.pipeline.summary import SourceStatistics
@@ -43,8 +46,22 @@ class RunningSource:
         name, source, options = self.name, self.source, self.options
         self.detector = self.statistics.detector = self._open_detector()
         self._rules.warn_if_outside_frame(name, source.shape)
-        self.jobs = JobMaker(name, source, self.detector, options.detect_every)
-        self.tracker = SourceTracker(name, source, self.detector, options, self._rules, self.statistics)
+        focus = self.detector.recorded_focus
+        if isinstance(self.detector, ModelDetector) and options.is_focused:
+            self.jobs, focus = FocusJobMaker(name, source, self.detector), self._focus_note()
+        else:
+            self.jobs = JobMaker(name, source, self.detector, options.detect_every or 1)
+        self.statistics.is_focused = focus is not None
+        self.tracker = SourceTracker(
+            name, source, self.detector, options, self._rules, self.statistics, focus
+        )
+
+    def _focus_note(self) -> FocusNote:
+        source = self.source
+        crop = self.detector.letterbox.crop or Crop(0, 0, *source.shape[::-1])
+        # An iterable's next frame may wait for this one's result, so no result can wait for later frames.
+        waits = not source.is_live and source.stored is not None
+        return FocusNote((crop.x, crop.y, crop.x + crop.width, crop.y + crop.height), waits)
 
     def frames(self) -> Iterator[Frame]:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from boxtrail.runtime.pipeline.detecting import FrameJob
+from boxtrail.runtime.pipeline.detecting import FrameJob, Job
 from boxtrail.runtime.pipeline.ordered_pool import OrderedPool
 from boxtrail.runtime.pipeline.result import Notice, Update
 from boxtrail.runtime.pipeline.running_source import RunningSource
@@ -12,6 +12,7 @@ from boxtrail.runtime.pipeline.turns import Pause, Turns
 
 _FRAMES_AHEAD = 6
 _MOST_SKIPPED_AHEAD = 32  # frames; each holds a full-size picture
+_FOCUS_AHEAD = 24  # jobs: two looks, with their inputs and the frames between them
 _END = object()
 
 
@@ -24,16 +25,21 @@ class Schedule:
         self._sources = sources
         self._is_waiting = self._is_interrupted = False
         first, *others = every = list(sources.values())
+        focused = sum(each.options.is_focused and not each.options.detections for each in every)
         if any(each.source.is_live for each in every):
             # A live frame is chosen as late as possible, when a worker is about to be free.
-            depth = 2 * workers if others else 1
+            # Under focus most frames need none, and only keep their place in the order.
+            depth = 2 * workers + min(focused, 6 * workers) if others else 1
+        elif focused:
+            depth = workers + _FOCUS_AHEAD
         else:
-            step = max(max(each.options.detect_every, each.detector.detect_every) for each in every)
+            step = max(max(each.options.detect_every or 1, each.detector.detect_every) for each in every)
             depth = workers + _FRAMES_AHEAD + min(workers * (step - 1), _MOST_SKIPPED_AHEAD)
         # A lone file needs no thread but the pool's reader.
         self._turns = Turns(every, is_held_up) if others or first.source.is_live else None
         items = self._turns.items() if self._turns else _items_of(first)
-        self._pool = OrderedPool(items, [partial(_work, worker) for worker in range(workers)], depth)
+        work = [partial(_work, worker) for worker in range(workers)]
+        self._pool = OrderedPool(items, work, depth, _has_work, partial(_wake, every))
 
     def updates(self) -> Iterator[Update]:
         for each in self._sources.values():
@@ -46,7 +52,7 @@ class Schedule:
                     tracker = self._sources[item.source].tracker
                     assert tracker
                     yield from tracker.track(item)
-                elif item:
+                elif isinstance(item, Pause):
                     yield from _settle(self._sources[item.source], item.is_end, is_whole=True)
         except (Exception, KeyboardInterrupt):
             for each in self._sources.values():
@@ -81,8 +87,9 @@ class Schedule:
             self._is_waiting = False
 
 
-def _items_of(lone: RunningSource) -> Iterator[FrameJob | Pause | None]:
-    yield from map(lone.jobs.job, lone.frames())
+def _items_of(lone: RunningSource) -> Iterator[Job | Pause | None]:
+    for frame in lone.frames():
+        yield from lone.jobs.jobs(frame)
     yield Pause(lone.name, is_end=True)
 
 
@@ -92,7 +99,16 @@ def _settle(source: RunningSource, is_end: bool, is_whole: bool) -> Iterator[Upd
     yield source.tracker.wait() if source.tracker and not is_end else source.end(is_whole)
 
 
-def _work(worker: int, item: FrameJob | Pause | None) -> FrameJob | Pause | None:
-    if isinstance(item, FrameJob):
-        item.run(worker)
-    return item
+def _has_work(item: Job | Pause | None) -> bool:
+    return isinstance(item, Job) and item.has_work
+
+
+def _work(worker: int, job: Any) -> Job:
+    job.run(worker)
+    return job
+
+
+def _wake(sources: list[RunningSource]) -> None:
+    for each in sources:
+        if each.tracker:
+            each.jobs.wake()

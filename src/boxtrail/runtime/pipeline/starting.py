@@ -8,6 +8,7 @@ from functools import partial
 from boxtrail.errors import InputError
 from boxtrail.runtime.detection.frame_detector import FrameDetector
 from boxtrail.runtime.detection.model_cache import ModelCache
+from boxtrail.runtime.focus.rehearsal import rehearse
 from boxtrail.runtime.options import RunOptions, SourceOptions
 from boxtrail.runtime.pipeline.run import Run
 from boxtrail.runtime.pipeline.running_source import RunningSource
@@ -18,6 +19,7 @@ from boxtrail.runtime.sources.files.samples import footage_of
 from boxtrail.runtime.sources.finding.joining import join_sources
 from boxtrail.runtime.sources.finding.naming import Located, name_sources
 from boxtrail.runtime.sources.paced import PacedSource
+from boxtrail.trackers.settings import Settings
 from boxtrail.trackers.tracker import Tracker
 from boxtrail.validation import takes
 
@@ -42,6 +44,7 @@ def start_run(
     """Each source has its own options. An archive passes its models, and the names of all its videos."""
     settings = [own.tracker_settings for own in options.values()]
     rules = {name: own.counting_rules.for_source(name, all_names or places) for name, own in options.items()}
+    is_focused = any(own.is_focused and not own.detections for own in options.values())
     _check_kinds(places, options)
     models = ModelCache() if models is None else models
     with ExitStack() as on_failure:
@@ -65,7 +68,7 @@ def start_run(
         }
         # The engine compiles without the GIL, so the kernels load meanwhile, and before any camera answers.
         # Ctrl-C does not wait for that: their first compilation is long.
-        loader = threading.Thread(target=Tracker, args=settings[:1], name="boxtrail")
+        loader = threading.Thread(target=_load_kernels, args=(settings[0], is_focused), name="boxtrail")
         loader.start()
         for name in ready:
             running[name].prepare()
@@ -73,6 +76,12 @@ def start_run(
         run = Run(running, workers)
         on_failure.pop_all()
     return run
+
+
+def _load_kernels(settings: Settings, is_focused: bool) -> None:
+    Tracker(settings)
+    if is_focused:
+        rehearse()
 
 
 def _check_kinds(places: Mapping[str, Located], options: Mapping[str, SourceOptions]) -> None:

@@ -28,6 +28,9 @@ class Summary:
     device: str | None
     precision: str | None
     input_shape: Shape | None  # of several, the largest
+    focus: str  # auto or off: which ran, or which made the recording
+    looked_share: float | None  # of the frames, those that the model ran on; None in a replay, like the next
+    pixel_share: float | None  # the pixels that it ran on, where the whole of every frame is 1
     tracks_by_class: dict[str, int]
     stage_ms: dict[str, float]  # mean per frame; the stages overlap
     tiny_share: float  # of the tracked boxes, those under TINY_HEIGHT in the detector's input
@@ -42,6 +45,8 @@ class SourceStatistics:
         self.detector: FrameDetector | None = None  # until the source has a first frame
         self.counter: Counter | None = None  # likewise
         self.frames = self.dropped = 0
+        self.is_focused = False
+        self.looks = self.pixels = 0
         self.started = self.ended = 0.0
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self.sampled_boxes = self.tiny_boxes = 0
@@ -53,6 +58,10 @@ class SourceStatistics:
         for stage, seconds in seconds_by_stage.items():
             self.stage_seconds[stage] += seconds
         self.ended = perf_counter()
+
+    def add_look(self, pixels: int) -> None:
+        self.looks += pixels > 0
+        self.pixels += pixels
 
     def add(self, result: Result) -> None:
         tracks = result.tracks
@@ -78,6 +87,7 @@ def summarise(sources: Sequence[SourceStatistics], reconnects: int) -> Summary:
     frames = sum(source.frames for source in sources)
     seconds = max(source.ended for source in sources) - sources[0].started if frames else 0.0
     sampled_boxes = sum(source.sampled_boxes for source in sources)
+    whole = sum(each.frames * _area(each.detector.letterbox.input_shape) for each in sources if each.detector)
     return Summary(
         frames=frames,
         dropped=sum(source.dropped for source in sources),
@@ -89,6 +99,9 @@ def summarise(sources: Sequence[SourceStatistics], reconnects: int) -> Summary:
         device=engine.device if engine else None,
         precision=engine.precision if engine else None,
         input_shape=largest.letterbox.input_shape if largest and engine else None,
+        focus="auto" if any(source.is_focused for source in sources) else "off",
+        looked_share=sum(source.looks for source in sources) / max(frames, 1) if engine else None,
+        pixel_share=sum(source.pixels for source in sources) / max(whole, 1) if engine else None,
         tracks_by_class=dict(by_class.most_common()),
         stage_ms={stage: 1e3 * total / max(frames, 1) for stage, total in stage_seconds.items()},
         tiny_share=sum(source.tiny_boxes for source in sources) / max(sampled_boxes, 1),

@@ -5,13 +5,18 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from boxtrail.boxes import Detections, Tracks
 from boxtrail.counting.borders import outside, pack
 from boxtrail.counting.counter import Counted, Counter
 from boxtrail.counting.regions import CountingRules
 from boxtrail.counting.state import LOST_AFTER
+from boxtrail.formats.tables import FocusNote
 from boxtrail.runtime.detection.frame_detector import FrameDetector
-from boxtrail.runtime.options import TrackingOptions
+from boxtrail.runtime.focus.motion import MotionBetweenLooks
+from boxtrail.runtime.focus.planner import tracker_settings
+from boxtrail.runtime.options import SourceOptions
 from boxtrail.runtime.pipeline.detecting import FrameJob
 from boxtrail.runtime.pipeline.result import Notice, Result
 from boxtrail.runtime.pipeline.summary import SourceStatistics
@@ -29,24 +34,30 @@ class SourceTracker:
         name: str,
         source: Source,
         detector: FrameDetector,
-        options: TrackingOptions,
+        options: SourceOptions,
         rules: CountingRules,
         statistics: SourceStatistics,
+        focus: FocusNote | None = None,
     ) -> None:
         self._name, self._source, self._names = name, source, detector.names
         self._min_score, self._rules, self._statistics = options.min_score, rules, statistics
-        settings, every = options.tracker_settings, max(options.detect_every, detector.detect_every)
+        self._focus, self._conf, self._max_detections = focus, options.conf, options.max_detections
+        settings = tracker_settings(options.tracker_settings) if focus else options.tracker_settings
+        every = max(options.detect_every or 1, detector.detect_every)
         rate = source.frame_rate / every
         # Each detection stands for that many frames, or a weak object would wait as much longer for its id.
         settings = replace(settings, evidence_needed=settings.evidence_needed / every)
-        if source.is_live and settings.counts_updates:  # drops and outages make a count of frames untrue
+        # Drops, outages and uneven skips make a count of frames untrue.
+        if (source.is_live or focus) and settings.counts_updates:
             settings = replace(settings, counts_updates=False, lifetime=settings.lifetime / rate)
         self._tracker = Tracker(settings, rate)
+        self._motion = None
+        if focus and settings.compensates_motion:
+            self._motion = MotionBetweenLooks(source.shape, source.pixel_aspect, focus.area)
         self._ids_expire_after = max(LOST_AFTER, settings.lifetime)
-        self._fillers: list[Any] = (
-            [Carrier(waits=not source.is_live)] if every > 1 or detector.skipped else []
-        )
-        self._fillers += [GapFiller()] if options.fill_gaps else []
+        waits = not source.is_live and (focus.waits if focus else True)
+        self._fillers: list[Any] = [Carrier(waits)] if focus or every > 1 or detector.skipped else []
+        self._fillers += [GapFiller()] if options.fill_gaps or (focus and waits) else []
         self._ignored = pack(rules.ignored)
         class_wait = 0 if source.is_live else None
         self.counter = statistics.counter = Counter(rules=rules, names=detector.names, class_wait=class_wait)
@@ -54,15 +65,22 @@ class SourceTracker:
 
     def track(self, job: FrameJob) -> Iterator[Result]:
         """The results that this frame completes."""
+        if job.look:
+            job.found = job.look.merged()
         frame, found, started = job.frame, job.found, perf_counter()
         detections, tracks = found.detections if found else Detections.empty(), None
         if found:
             if self._rules.ignored:
                 detections = detections[outside(detections.xyxy, self._rules.anchor, self._ignored)]
-            tracks = self._tracker.update(detections, frame.time, motion=job.motion)
+            if self._focus:
+                detections, tracks = self._track_look(job, detections)
+            else:
+                tracks = self._tracker.update(detections, frame.time, motion=job.motion)
+            self._statistics.add_look(found.pixels)
         ended = perf_counter()
         stages = {
             "decoding": frame.read_seconds,
+            **({"planning": job.planning} if job.planning else {}),
             **(found.seconds if found else {}),
             "tracking": ended - started,
         }
@@ -86,6 +104,18 @@ class SourceTracker:
         last, is_damaged = self.last_frame, bool(self._source.damage)
         counted = self._with_source(self.counter.finish(), last)
         return Notice(self._name, last.time, last.clock, counted, has_ended=is_whole, is_damaged=is_damaged)
+
+    def _track_look(self, job: FrameJob, boxes: Detections) -> tuple[Detections, Tracks]:
+        """Under focus. Returns the boxes that the tracker was given, and its tracks."""
+        frame, detections = job.frame, boxes
+        if job.look and len(boxes):  # merging lowers the scores of cut boxes, and joins several inputs' boxes
+            best = np.argsort(-boxes.scores, kind="stable")[: self._max_detections]
+            detections = boxes[best[boxes.scores[best] > self._conf]]
+        motion = self._motion.estimate(frame.picture, detections) if self._motion else None
+        tracks = self._tracker.update(detections, frame.time, motion=motion)
+        if job.look:  # a copy, since the caller may change its results before the planner reads them
+            job.look.report(boxes, tracks[np.arange(len(tracks))])
+        return detections, tracks
 
     def _results(self, frames: list[tuple[_Pending, Any]], flushes: bool) -> Iterator[Result]:
         for filler in self._fillers:
@@ -113,6 +143,7 @@ class SourceTracker:
                 frame.dropped,
                 source.frame_rate,
                 source.pixel_aspect,
+                self._focus,
             )
             self._statistics.add(result)
             yield result

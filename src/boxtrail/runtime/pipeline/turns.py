@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
-from boxtrail.runtime.pipeline.detecting import FrameJob
+from boxtrail.runtime.focus.planner import MOST_FRAMES
+from boxtrail.runtime.pipeline.detecting import Job
 from boxtrail.runtime.pipeline.running_source import RunningSource
 from boxtrail.runtime.sources import Frame
 from boxtrail.runtime.sources.cameras.camera import Camera
@@ -32,8 +33,9 @@ class _Reader:
     def __init__(self, running: RunningSource, lock: "threading.RLock", arrived: threading.Condition) -> None:
         self.running = running
         # The frames that the detector will skip cost it nothing, so they must not push others out.
-        self._capacity = _FRAMES_WAITING + (running.options.detect_every - 1) * running.source.is_live
-        self.frames: deque[Frame] = deque()
+        step = MOST_FRAMES if running.options.is_focused else running.options.detect_every or 1
+        self._capacity = _FRAMES_WAITING + (step - 1) * running.source.is_live
+        self.frames: deque[tuple[Frame, float]] = deque()  # each with when it is due, by perf_counter
         self.taken = 0
         self.is_over = False
         self.outage_due = 0.0  # by perf_counter
@@ -57,7 +59,7 @@ class _Reader:
                     due = max(frame.read_at, due + _CATCHING_UP * (frame.time - last_time))
                     due, last_time = min(due, frame.stale_at), frame.time
                     patience = max(0, due - frame.read_at)
-                if not self._put(frame, patience):
+                if not self._put(frame, due, patience):
                     break
         except BaseException as error:
             if isinstance(error, Exception) and isinstance(self.running.source, Camera):
@@ -69,14 +71,14 @@ class _Reader:
             self._arrived.notify()
         self.running.source.close()
 
-    def _put(self, frame: Frame, patience: float | None) -> bool:
+    def _put(self, frame: Frame, due: float, patience: float | None) -> bool:
         frames = self.frames
         with self.room:
             if not self.room.wait_for(lambda: len(frames) < self._capacity, patience):
-                oldest = frames.popleft()
-                frames[0].dropped += 1 + oldest.dropped
+                oldest, _ = frames.popleft()
+                frames[0][0].dropped += 1 + oldest.dropped
             if not self.is_over:
-                frames.append(frame)
+                frames.append((frame, due))
                 self._arrived.notify()
             return not self.is_over
 
@@ -101,18 +103,18 @@ class Turns:
         for reader in self._readers:
             reader.thread.start()
 
-    def items(self) -> Iterator[FrameJob | Pause | None]:
+    def items(self) -> Iterator[Job | Pause | None]:
         """None comes while all is quiet, so that no thread waits long."""
         while self._turns:
             with self._arrived:
                 reader = self._arrived.wait_for(self._whose_turn, _TICK)
-                frame = self._take(reader) if reader else None
+                frame, due = self._take(reader) if reader else (None, 0.0)
                 self._give_up_on_the_dead()
                 outages = self._outages()
             if reader is None:
                 yield None
             elif frame:
-                yield reader.running.jobs.job(frame)
+                yield from reader.running.jobs.jobs(frame, perf_counter() - due)
             elif reader.error:
                 raise reader.error
             else:
@@ -146,18 +148,18 @@ class Turns:
                 outages.append(Pause(reader.running.name, is_end=False))
         return outages
 
-    def _take(self, reader: _Reader) -> Frame | None:
+    def _take(self, reader: _Reader) -> tuple[Frame | None, float]:
         self._turns.remove(reader)
         if not reader.frames:
-            return None
+            return None, 0.0
         self._turns.append(reader)
-        frame = reader.frames.popleft()
+        frame, due = reader.frames.popleft()
         reader.room.notify()
         reader.taken += 1
         if reader.taken == reader.running.options.max_frames:
             frame.is_last = True
             reader.stop()
-        return frame
+        return frame, due
 
     def _give_up_on_the_dead(self) -> None:
         """A camera that sends nothing would never reach --duration or --max-frames."""

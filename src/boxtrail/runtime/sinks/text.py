@@ -69,7 +69,7 @@ class TextSink:
         if not isinstance(update, Result):
             return
         frame, time, clock, form = update.frame, update.time, update.clock, self._format
-        if not self._has_begun:
+        if is_first := not self._has_begun:
             self._file.write(form.header if clock is None else form.live_header)
             self._has_begun = True
         source = update.source if self._destination.names_source else None
@@ -83,6 +83,8 @@ class TextSink:
                 "".join(form.skipped(frame - n, time, source, clock) for n in range(update.dropped, 0, -1))
                 + rows
             )
+        if self._of_detections and is_first and update.focus:
+            rows = form.with_focus(rows, frame, time, clock, update.focus)
         if rows:
             self._file.write(rows)
             self._last_rows = rows
