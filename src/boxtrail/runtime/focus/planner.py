@@ -74,7 +74,7 @@ class Planner:
         """The frames from one look to the next, while nothing is fast or sudden."""
         return max(1, int(min(MOST_FRAMES, _MOST_SECONDS * self._frame_rate + 0.01) / self.effort))
 
-    def plan(self, time: float, thumbnail: np.ndarray) -> Look | None:
+    def plan(self, time: float, thumbnail: np.ndarray, is_last: bool = False) -> Look | None:
         """`thumbnail` is the picture in uint8 grey, at `thumbnail_shape`. None means that it is skipped."""
         if self._looked_at == -math.inf:
             self._changes.accept(thumbnail)
@@ -85,7 +85,10 @@ class Planner:
         frames = self._frames_since(self._looked_at, time)
         # Waiting for one more frame would let the fastest object move too far.
         is_fast = self._targets.top_speed * (frames + 1) / self._frame_rate > _MOST_BOX_SIZES / self.effort**2
-        if not (frames >= self.usual_stride or self._hurried_frames or (is_fast and has_changed)):
+        # No later look makes up for the last frame, and a carried box crosses no line.
+        if not (
+            frames >= self.usual_stride or self._hurried_frames or (has_changed and (is_fast or is_last))
+        ):
             return None
         self._changes.accept(thumbnail)
         # A change is looked at twice, so that one miss does not stand for as long as the picture is still.

@@ -88,7 +88,7 @@ class FocusJobMaker(JobMaker):
             self._unobserved -= 1
         if self._is_live:
             planner.effort = self._effort.adjusted(frame.time, lateness)
-        look = planner.plan(frame.time, thumbnail)
+        look = planner.plan(frame.time, thumbnail, frame.is_last)
         job = FrameJob(self._name, frame, self._model, None, planning=seconds + perf_counter() - started)
         if look:
             parts = [MosaicJob(self._model, mosaic, picture) for mosaic in look.mosaics]
