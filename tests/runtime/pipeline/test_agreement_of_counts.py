@@ -14,6 +14,8 @@ from prometheus_client import generate_latest
 from recording import Recorder
 
 import boxtrail
+from boxtrail.formats.tables import FocusNote, read_boxes
+from boxtrail.formats.writers import TEXT_FORMATS
 from boxtrail.runtime.web.metrics import registry_of
 from boxtrail.runtime.web.monitors import FrameLog, SourceMonitor
 
@@ -29,7 +31,7 @@ def video(tmp_path_factory):
     return toys.write_video(tmp_path_factory.mktemp("blank") / "blank.mp4", [blank] * FRAMES)
 
 
-def write_detections(path, random):
+def write_detections(path, random, is_focused=False):
     """Walkers that wander, vanish for a while, and are at first taken for another class."""
     rows = []
     for _ in range(45):
@@ -42,6 +44,23 @@ def write_detections(path, random):
             (x, y), label = places[age], wrong if age < mistaken else right
             rows.append(f"{first + age},{x - 20:.1f},{y - 50:.1f},{x + 20:.1f},{y:.1f},0.9,{label}\n")
     path.write_text("frame,x1,y1,x2,y2,score,class\n" + "".join(rows))
+    return with_uneven_looks(path, random) if is_focused else path
+
+
+def with_uneven_looks(path, random):
+    """The same boxes, as focus would have recorded them."""
+    table, form = read_boxes(path), TEXT_FORMATS[".csv"]
+    looks, lines = {1, *(1 + random.integers(1, 5, FRAMES).cumsum()).tolist()}, []
+    for frame in range(1, FRAMES + 1):
+        boxes, time = table.in_frame(frame), (frame - 1) / RATE
+        found = boxtrail.Detections(boxes.xyxy, boxes.scores, boxes.classes)
+        is_seen = frame in looks
+        lines.append(
+            form.lines(frame, time, found, table.names) if is_seen else form.skipped(frame, time, None, None)
+        )
+    path.write_text(
+        form.header + form.with_focus("".join(lines), 1, 0, None, FocusNote((0, 0, 32, 32), True))
+    )
     return path
 
 
@@ -77,15 +96,17 @@ def by_class(totals):
     }
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(20))
 def test_events_the_summary_count_python_and_the_page_agree(tmp_path, video, seed):
+    is_focused = seed >= 15
     random, ending = np.random.default_rng(seed), ENDINGS[seed % len(ENDINGS)]
-    detections = write_detections(tmp_path / "walkers.csv", random)
+    detections = write_detections(tmp_path / "walkers.csv", random, is_focused)
     segment, suffix = random.choice([0, 2, 7]), random.choice([".csv", ".jsonl", ".txt"])
     min_duration, fill_gaps = random.choice([0, 0, 0.6]), bool(random.integers(2))
+    every = None if is_focused else int(random.choice([1, 3, 5]))
     command = [
         *(sys.executable, "-m", "boxtrail", "track", video, "--detections", detections),
-        *(f"--detect-every={random.choice([1, 3, 5])}", f"--min-duration={min_duration}"),
+        *(f"--detect-every={every}" if every else "--focus=auto", f"--min-duration={min_duration}"),
         *(["--fill-gaps"] * fill_gaps + [f"--segment={segment}"] * bool(segment)),
         *("--line", *REGIONS["lines"], "--zone", *REGIONS["zones"], "--events=events.csv", "--out=-"),
         *("--out=tracks.csv", "--out=tracks.jsonl", "--out=tracks.txt", f"--save-detections=saved{suffix}"),
@@ -102,7 +123,6 @@ def test_events_the_summary_count_python_and_the_page_agree(tmp_path, video, see
     options = {"fill_gaps": fill_gaps, "min_duration": min_duration, **REGIONS}
 
     if ending == signal.SIGKILL:
-        every = int(command[7].partition("=")[2])
         whole = list(boxtrail.track(video, detections=detections, detect_every=every, **options))
         due = [event for result in whole[: frames - 1] for event in described(result.events, result.names)]
         every_event = [event for result in whole for event in described(result.events, result.names)]
