@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 NO_ID = NO_CLASS = _NO_ORIGIN = -1
 _LARGEST_NUMBER = 1e15  # whole numbers are exact in float64 up to here
 
-FOCUS_ID, FOCUS_VERSION = -2, 1  # of the row that says that focus made a recording
+FOCUS_VERSION = 1  # of the note that says that focus made a recording
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,15 @@ class FocusNote:
 
     area: tuple[int, int, int, int]  # xyxy: the frame, or --crop
     waits: bool  # for later frames, to interpolate tracks and to fill their gaps
+
+    @property
+    def row_id(self) -> int:
+        """In MOTChallenge text and CSV, the note is a carried row with this id."""
+        return _focus_id(FOCUS_VERSION, self.waits)
+
+
+def _focus_id(version: int, waits: bool) -> int:
+    return -(10 * version + waits)
 
 
 @dataclass(eq=False)
@@ -142,7 +151,7 @@ _SKIPPED_FRAME: Any = {"xyxy": (0, 0, 0, 0), "score": 0, "carried": True}
 
 def _focus_row(note: Any) -> Any:
     """The row that the other formats have for it."""
-    return {"id": FOCUS_ID, "xyxy": note["area"], "origin": (note["version"], note["waits"]), "carried": True}
+    return {"id": _focus_id(int(note["version"]), bool(note["waits"])), "xyxy": note["area"], "carried": True}
 
 
 def _read_json_lines(path: Path, lines: Iterable[str]) -> Columns:
@@ -239,7 +248,7 @@ def _table(path: Path, columns: Columns) -> BoxTable:
             table.place(inverted[0]),
             len(inverted),
         )
-    if (is_note := carried & (table.ids == FOCUS_ID)).any():
+    if (is_note := carried & (table.ids < NO_ID)).any():
         table, carried = replace(table[~is_note], focus=_focus_note(table[is_note])), carried[~is_note]
     if (is_mark := carried & (table.ids == NO_ID)).any():
         table = replace(table[~is_mark], skipped=frozenset(table.frames[is_mark].tolist()))
@@ -247,13 +256,13 @@ def _table(path: Path, columns: Columns) -> BoxTable:
 
 
 def _focus_note(rows: BoxTable) -> FocusNote:
-    """The row's two origin columns hold the version, and whether the run waited."""
-    if rows.origins is None or rows.origins[0, 0] != FOCUS_VERSION:
+    version, waits = divmod(-int(rows.ids[0]), 10)
+    if version != FOCUS_VERSION:
         raise InputError(f"{rows.place(0)}: this version of Boxtrail does not know that kind of --focus")
     left, top, right, bottom = (int(edge) for edge in rows.xyxy[0])
     if not (0 <= left < right and 0 <= top < bottom):
         raise InputError(f"{rows.place(0)}: the area that --focus watched is empty, or not in the frame")
-    return FocusNote((left, top, right, bottom), bool(rows.origins[0, 1]))
+    return FocusNote((left, top, right, bottom), bool(waits))
 
 
 def _sorted(table: BoxTable) -> BoxTable:

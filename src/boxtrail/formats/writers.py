@@ -10,7 +10,7 @@ from math import isnan
 
 from boxtrail.boxes import Detections, Tracks
 from boxtrail.formats.delimited import CARRIED_CLASS
-from boxtrail.formats.tables import FOCUS_ID, FOCUS_VERSION, NO_CLASS, NO_ID, FocusNote
+from boxtrail.formats.tables import FOCUS_VERSION, NO_CLASS, NO_ID, FocusNote
 from boxtrail.names import ClassNames
 
 Boxes = Tracks | Detections
@@ -68,7 +68,7 @@ def _mot_skipped(frame: int, time: float, source: str | None, clock: float | Non
 def _mot_with_focus(rows: str, frame: int, time: float, clock: float | None, note: FocusNote) -> str:
     left, top, right, bottom = note.area
     box = f"{left},{top},{right - left},{bottom - top}"
-    return f"{frame},{FOCUS_ID},{box},0,{CARRIED_CLASS},{FOCUS_VERSION},{note.waits:d}\n{rows}"
+    return f"{frame},{note.row_id},{box},0,{CARRIED_CLASS},-1,-1\n{rows}"
 
 
 @lru_cache(maxsize=4096)
@@ -102,8 +102,8 @@ def _csv_skipped(frame: int, time: float, source: str | None, clock: float | Non
 
 
 def _csv_with_focus(rows: str, frame: int, time: float, clock: float | None, note: FocusNote) -> str:
-    box, origin = ",".join(map(str, note.area)), f"{FOCUS_VERSION},{note.waits:d}"
-    return f"{frame},{time:.6f},{FOCUS_ID},{box},0,{NO_CLASS},,{origin},1{_csv_ending(clock)}\n{rows}"
+    box = ",".join(map(str, note.area))
+    return f"{frame},{time:.6f},{note.row_id},{box},0,{NO_CLASS},,-1,-1,1{_csv_ending(clock)}\n{rows}"
 
 
 def _csv_ending(clock: float | None) -> str:

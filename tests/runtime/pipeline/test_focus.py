@@ -51,7 +51,8 @@ def test_an_object_that_shows_for_four_frames_is_tracked(toy_model, first, track
     results = list(
         boxtrail.track([EMPTY] * (first - 1) + [ONE] * 4 + [EMPTY] * 9, toy_model, tracker=tracker)
     )
-    assert {first + 1, first + 2, first + 3} <= set(frames_with_tracks(results)) <= {*range(first, first + 4)}
+    assert {first + 1, first + 2, first + 3} <= set(frames_with_tracks(results)) <= {*range(first, first + 7)}
+    assert all(result.tracks.carried.all() for result in results[first + 3 :])
 
 
 @pytest.mark.parametrize("stay", range(100, 104))
@@ -99,7 +100,7 @@ def test_results_depend_neither_on_timing_nor_on_the_workers_nor_on_other_source
 
 @pytest.mark.parametrize(
     ("options", "is_generator"),
-    [({}, False), ({"crop": "40,20,400,300", "conf": 0.3, "max_detections": 2}, False), ({}, True)],
+    [({}, False), ({"crop": "10,4,490,350", "conf": 0.3, "max_detections": 2}, False), ({}, True)],
 )
 def test_a_recording_replays_exactly_with_no_option_repeated(shoes, tmp_path, options, is_generator):
     images = [result.image for result in boxtrail.track(shoes, BUNDLED_MODEL, detect_every=30)]
@@ -109,11 +110,11 @@ def test_a_recording_replays_exactly_with_no_option_repeated(shoes, tmp_path, op
     for path in paths:
         results = Recorder([], save_detections=path).record(run)
     results = list(results)
-    assert len(results[-1].tracks)
+    assert len(frames_with_tracks(results)) > 10
     assert any(result.skipped for result in results)
     assert max(len(result.detections) for result in results) <= options.get("max_detections", 99)
     for path in paths:
-        area = (40, 20, 440, 320) if options else (0, 0, 512, 360)
+        area = (10, 4, 500, 354) if options else (0, 0, 512, 360)
         assert read_boxes(path).focus == FocusNote(area, not is_generator)
         replay = boxtrail.track(source, detections=path)
         assert rows(replay) == rows(results)
@@ -121,8 +122,8 @@ def test_a_recording_replays_exactly_with_no_option_repeated(shoes, tmp_path, op
 
 
 def test_a_recording_from_a_later_kind_of_focus_is_refused(tmp_path):
-    (path := tmp_path / "saved.txt").write_text("1,-2,0,0,128,128,0,-2,2,1\n")
-    with pytest.raises(boxtrail.InputError, match=r"line 1.*kind of --focus"):
+    (path := tmp_path / "saved.txt").write_text("1,-21,0,0,128,128,0,-2,-1,-1\n")
+    with pytest.raises(boxtrail.InputError, match=r"line 1.*kind of focus"):
         boxtrail.track([ONE], detections=path)
 
 

@@ -36,20 +36,23 @@ def rows(results):
 
 def test_files_take_turns_and_each_gets_the_results_that_it_gets_alone(data, coco_weights):
     videos = {"wide": data / "clips/MOT16-11/video.mp4", "square": data / "video/square-256.mp4"}
-    run = boxtrail.track(videos, coco_weights, max_frames=12)
+    run = boxtrail.track(videos, coco_weights, max_frames=12, focus="off")
     together = list(run)
     assert [result.source for result in together] == ["wide", "square"] * 12
     assert (run.summary().frames, run.summary("wide").input_shape) == (24, (160, 256))
     for name, video in videos.items():
-        alone = rows(boxtrail.track(video, coco_weights, max_frames=12))
+        alone = rows(boxtrail.track(video, coco_weights, max_frames=12, focus="off"))
         assert alone[-1][2]
         assert rows(result for result in together if result.source == name) == alone
 
 
-def test_closing_a_run_of_several_ends_its_threads(toy_video, toy_model):
+@pytest.mark.parametrize(
+    ("focus", "first"), [("off", ["toy", "toy-2", "toy"]), ("auto", ["toy", "toy", "toy-2"])]
+)
+def test_closing_a_run_of_several_ends_its_threads(toy_video, toy_model, focus, first):
     before = set(threading.enumerate())
-    with boxtrail.track([toy_video, toy_video], toy_model) as run:
-        assert [next(run).source for _ in range(3)] == ["toy", "toy-2", "toy"]
+    with boxtrail.track([toy_video, toy_video], toy_model, focus=focus) as run:
+        assert [next(run).source for _ in range(3)] == first
     wait_until(lambda: set(threading.enumerate()) <= before)
     assert run.status("toy").state == "ended"
 

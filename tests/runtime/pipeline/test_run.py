@@ -126,14 +126,15 @@ def test_a_start_after_the_end_is_an_error(toy_video, toy_model):
 
 def test_min_score_filters_what_is_reported(toy_model):
     images = [scene((0, 0, RED), (2, 2, (170, 0, 0)))] * 5
-    *_, last = boxtrail.track(images, toy_model, min_score=0.9)
+    *_, last = boxtrail.track(images, toy_model, min_score=0.9, focus="off")
     assert (len(last.detections), last.tracks.classes.tolist()) == (2, [0])
 
 
 def test_gaps_are_filled_on_request(toy_model):
     images = [scene((1, 1, RED))] * 5 + [scene()] * 3 + [scene((1, 1, RED))] * 5
     for fill_gaps, in_gap in ((False, 0), (True, 1)):
-        counts = [len(result.tracks) for result in boxtrail.track(images, toy_model, fill_gaps=fill_gaps)]
+        run = boxtrail.track(images, toy_model, fill_gaps=fill_gaps, focus="off")
+        counts = [len(result.tracks) for result in run]
         assert counts[4:] == [1, *[in_gap] * 3, *[1] * 5]
 
 
@@ -150,7 +151,10 @@ def test_camera_motion_reaches_the_tracker_from_other_threads(toy_model, monkeyp
     texture = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 255, (256, 400), np.uint8), (0, 0), 2)
     texture = cv2.normalize(texture, None, 0, 255, cv2.NORM_MINMAX)
     run = boxtrail.track(
-        [texture[:, 4 * step : 4 * step + 256] for step in range(20)], toy_model, tracker="botsort"
+        [texture[:, 4 * step : 4 * step + 256] for step in range(20)],
+        toy_model,
+        tracker="botsort",
+        focus="off",
     )
     threads, motions = set(), []
     estimate, update = camera_motion.estimate, boxtrail.Tracker.update

@@ -99,7 +99,9 @@ def test_a_recording_tells_a_skipped_frame_from_an_empty_one(tmp_path, toy_model
 
 def test_max_detections_reaches_the_detector(cli, toy_video, toy_model):
     done = cli("track", toy_video, "--model", toy_model, "--max-detections=1", "--save-detections=-")
-    assert {len(json.loads(line)["detections"]) for line in done.stdout.splitlines()} == {1}
+    assert {
+        len(json.loads(line)["detections"]) for line in done.stdout.splitlines() if "skipped" not in line
+    } == {1}
 
 
 class Dying(ArraySource):
@@ -123,7 +125,7 @@ class Dying(ArraySource):
 
 def test_a_dead_camera_empties_its_zones_and_has_its_objects_written(tmp_path, toy_model):
     camera, objects, scraped = Dying(), tmp_path / "objects.jsonl", []
-    run = boxtrail.track({"cam": camera}, toy_model, zones=ROOM)
+    run = boxtrail.track({"cam": camera}, toy_model, zones=ROOM, focus="off")
 
     class Page(SourceMonitor):
         def write(self, update):
