@@ -35,7 +35,8 @@ class HeldOutSet:
         all_tracks, confident, summaries = [], [], []
         for video in self.videos:
             assert video.sequence and video.truth
-            with track_sequence(video.sequence, SourceOptions(model, tracker=tracker)) as run:
+            # A study compares models, so each sees the same whole frames.
+            with track_sequence(video.sequence, SourceOptions(model, tracker=tracker, focus="off")) as run:
                 tracks = BoxTable.stack((result.frame, result.tracks) for result in run)
             summaries.append(summary := run.summary())
             truth = choose_truth_classes(video.truth, self.numbers)

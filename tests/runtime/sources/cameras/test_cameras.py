@@ -80,7 +80,7 @@ def test_a_server_is_killed_frozen_and_restarted_at_another_size(server, clip, t
     larger = (cv2.resize(image, (256, 256)) for image in numbered_scenes(250))
     larger = toys.write_video(tmp_path / "larger.mp4", larger, options=AS_A_CAMERA)
     with Publisher(server.url(), clip) as publisher:
-        run = boxtrail.track({"door": server.url()}, toy_model)
+        run = boxtrail.track({"door": server.url()}, toy_model, focus="off")
         with followed(run) as results:
             before = wait_for_more(results)
             server.freeze()
