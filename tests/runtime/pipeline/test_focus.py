@@ -7,6 +7,7 @@ from queue import SimpleQueue
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import toys
 from recording import Recorder
@@ -140,6 +141,23 @@ def test_a_generator_may_wait_for_each_result_before_its_next_frame(toy_model):
         counts.append(len(result.tracks))
         answered.put(True)
     assert counts[:15] + counts[16:] == [1] * 15 + [2] * 14
+
+
+def test_a_model_that_finds_objects_in_padding_gets_whole_frames(toy_model, tmp_path):
+    model = onnx.load(toy_model)
+    (mix,) = (tensor for tensor in model.graph.initializer if tensor.name == "mix")
+    mix.CopyFrom(onnx.numpy_helper.from_array(np.float32([[0, 1, 0], [0, 0, 0]]).reshape(2, 3, 1, 1), "mix"))
+    onnx.save(model, tmp_path / "grey.onnx")
+    run = boxtrail.track([EMPTY] * 9, tmp_path / "grey.onnx")
+    assert [len(result.detections) for result in run] == [16] * 9
+    assert run.summary().focus == "off"
+
+
+def test_a_moving_object_leaves_no_box_behind_when_it_goes(toy_video, tmp_path):
+    rows = [f"{frame},-1,{2 * frame},20,30,30,0.9,0,-1,-1" for frame in range(1, 18, 4)]
+    rows += [f"{frame},-1,0,0,0,0,0,-2,-1,-1" for frame in range(1, 51) if frame % 4 != 1]
+    (path := tmp_path / "saved.txt").write_text("\n".join(["1,-11,0,0,128,128,0,-2,-1,-1", *rows]))
+    assert frames_with_tracks(boxtrail.track(toy_video, detections=path)) == [*range(1, 18)]
 
 
 def test_ignored_boxes_start_no_track(toy_model):

@@ -126,7 +126,9 @@ def _time_pipeline(run: Run, budget: TimingBudget, workers: int) -> dict[str, An
         "fps_spread_percent": float(100 * np.ptp(rates) / np.median(rates)),
         "fps_repeats": rates,
         "frames_timed": frames,
-        "detections_per_frame": sum(repeat.detections for repeat in repeats) / frames,
+        "detections_per_frame": float(
+            np.mean([count for repeat in repeats for count in repeat.detections] or [0])
+        ),
         **_percentiles("queued_latency", [value for repeat in repeats for value in repeat.latencies]),
         "stage_ms": {
             stage: (mean * after.frames - before.stage_ms.get(stage, 0) * before.frames) / frames
@@ -139,19 +141,19 @@ def _time_pipeline(run: Run, budget: TimingBudget, workers: int) -> dict[str, An
 class _TimedRepeat:
     fps: float
     latencies: list[float]
-    detections: int
+    detections: list[int]  # in each frame that was not skipped
 
 
 def _time_repeat(run: Run, workers: int, seconds: float) -> _TimedRepeat:
     """Take one frame per worker at a time: they finish together, so a part of a round would skew the FPS."""
     started = perf_counter()
     latencies: list[float] = []
-    detections = 0
+    detections: list[int] = []
     while len(latencies) < _FEWEST_ROUNDS * workers or perf_counter() - started < seconds:
         for _ in range(workers):
             result = next(run)
             latencies.append(result.latency)
-            detections += len(result.detections)
+            detections += [] if result.skipped else [len(result.detections)]
     return _TimedRepeat(len(latencies) / (perf_counter() - started), latencies, detections)
 
 

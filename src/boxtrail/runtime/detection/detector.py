@@ -41,6 +41,7 @@ logger = logging.getLogger(__name__)
 
 _MIN_PADDED_ROWS = 100  # a shorter list of final boxes is the user's own cap, or is not padded
 _MAX_CALIBRATION_FRAMES = 64
+_PHANTOM_SCORE = 0.35  # enough to start a track under focus
 _SHAPES_KEPT = 16  # each holds a compiled copy of the model
 
 
@@ -75,6 +76,7 @@ class Detector:
             [] if self._quantises else candidate_engines(self.model, engine, precision, gpu)
         )
         self.engine = Int8Engine(self.model) if self._quantises else self._unchecked_engines[0]
+        self.ignores_padding = True  # until `check_padding` finds otherwise
         self._is_calibrated = self._are_scores_checked = False
         self._sessions: dict[tuple[Shape, int], list[Session]] = {}
         self._lock = threading.Lock()
@@ -118,6 +120,16 @@ class Detector:
         if self._unchecked_engines:
             self.engine = checked_engine(self._unchecked_engines, letterboxed(picture, letterbox))
             self._unchecked_engines = []
+
+    def check_padding(self, session: Session) -> None:
+        """Focus packs crops between areas of padding, so its model must find nothing in those."""
+        session.pixels.fill(PADDING)
+        shape = session.pixels.shape[:2]
+        self.ignores_padding = not (
+            self.decode(session.infer(), fit(shape, 1.0, shape, 1)).scores > _PHANTOM_SCORE
+        ).any()
+        if not self.ignores_padding:
+            logger.info("%s finds objects in a blank picture, so focus is off", self.model.label)
 
     def calibrate(self, images: Iterable[np.ndarray]) -> None:
         """Calibrate INT8 on these BGR images instead of on the first frame. Other precisions ignore it."""

@@ -81,7 +81,7 @@ class ModelDetector(FrameDetector):
         crop: Crop | None,
         with_grey: bool,
         workers: int,
-        is_focused: bool = False,
+        wants_focus: bool = False,
     ) -> None:
         letterbox = detector.letterbox(footage.first.shape, footage.pixel_aspect, crop)
         super().__init__(detector.names, letterbox, footage, with_grey)
@@ -90,7 +90,11 @@ class ModelDetector(FrameDetector):
         self._sessions, are_new = self._detector.shared_sessions(letterbox.input_shape, workers)
         if are_new:  # otherwise other threads are using them
             self._warm_up(footage.first, workers)
-        self.small_shape = _small_shape(self._detector, letterbox.input_shape) if is_focused else None
+            if wants_focus:
+                self._detector.check_padding(self._sessions[0])
+        self.is_focused = wants_focus and self._detector.ignores_padding
+        self._with_grey &= not self.is_focused  # the tracking thread then finds the camera's motion
+        self.small_shape = _small_shape(self._detector, letterbox.input_shape) if self.is_focused else None
         self._small_sessions: list[Session] = []
         if self.small_shape:
             self._small_sessions, are_new = self._detector.shared_sessions(self.small_shape, workers)

@@ -38,9 +38,8 @@ class ModelCache:
         if options.detections:
             return RecordedDetector(options.detections, options, footage, with_grey)
         with self._lock:
-            detector, crop, is_focused = self._detector(options), Crop.read(options.crop), options.is_focused
-            # Under focus, the tracking thread finds the camera's motion.
-            return ModelDetector(detector, footage, crop, with_grey and not is_focused, workers, is_focused)
+            detector, crop = self._detector(options), Crop.read(options.crop)
+            return ModelDetector(detector, footage, crop, with_grey, workers, options.is_focused)
 
     def _detector(self, options: SourceOptions) -> Detector:
         values = values_of(options, DetectorOptions)

@@ -29,7 +29,7 @@ class MosaicJob(Job):
 
 
 @dataclass(slots=True)
-class _PlannedLook:
+class _LookUnderWay:
     """It follows its mosaics through the pool, so they are done when the tracking thread gets it."""
 
     planner: Planner
@@ -92,7 +92,7 @@ class FocusJobMaker(JobMaker):
         job = FrameJob(self._name, frame, self._model, None, planning=seconds + perf_counter() - started)
         if look:
             parts = [MosaicJob(self._model, mosaic, picture) for mosaic in look.mosaics]
-            job.look = _PlannedLook(planner, look, parts, self._outcomes)
+            job.look = _LookUnderWay(planner, look, parts, self._outcomes)
             self._unobserved += 1
             yield from parts
         yield job

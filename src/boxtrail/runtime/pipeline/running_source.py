@@ -47,7 +47,7 @@ class RunningSource:
         self.detector = self.statistics.detector = self._open_detector()
         self._rules.warn_if_outside_frame(name, source.shape)
         focus = self.detector.recorded_focus
-        if isinstance(self.detector, ModelDetector) and options.is_focused:
+        if isinstance(self.detector, ModelDetector) and self.detector.is_focused:
             self.jobs, focus = FocusJobMaker(name, source, self.detector), self._focus_note()
         else:
             self.jobs = JobMaker(name, source, self.detector, options.detect_every or 1)

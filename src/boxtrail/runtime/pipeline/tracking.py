@@ -56,7 +56,9 @@ class SourceTracker:
             self._motion = MotionBetweenLooks(source.shape, source.pixel_aspect, focus.area)
         self._ids_expire_after = max(LOST_AFTER, settings.lifetime)
         waits = not source.is_live and (focus.waits if focus else True)
-        self._fillers: list[Any] = [Carrier(waits)] if focus or every > 1 or detector.skipped else []
+        self._fillers: list[Any] = (
+            [Carrier(waits, ends_lost=bool(focus))] if focus or every > 1 or detector.skipped else []
+        )
         self._fillers += [GapFiller()] if options.fill_gaps or (focus and waits) else []
         self._ignored = pack(rules.ignored)
         class_wait = 0 if source.is_live else None
