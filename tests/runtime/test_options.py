@@ -133,7 +133,7 @@ def test_each_source_can_have_its_own_options_and_equal_models_are_shared(toy_mo
     options = {
         "red": SourceOptions(toy_model, classes="red", max_frames=2),
         "also red": SourceOptions(toy_model, classes="red", detect_every=2),
-        "blue": SourceOptions(toy_model, classes="blue"),
+        "blue": SourceOptions(toy_model, classes="blue", focus="off"),
     }
     run = start_run(dict.fromkeys(options, frames), options, models)
     skipped = [result.source for result in run if result.skipped]

@@ -144,6 +144,7 @@ def test_the_fingerprint_covers_every_option_and_the_content_of_files(toy_model)
             ["max_detections", "detect_every", "frame_rate", "start", "duration", "max_frames"], 7
         ),
         "nms": "soft",
+        "focus": "off",
         "fill_gaps": True,
         "realtime": True,
     }
