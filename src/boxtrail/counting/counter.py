@@ -87,6 +87,7 @@ class Counter:
     `names` are the classes' names by number. `frame_rate` times the updates that come without a time.
     A new track's crossings wait until it is `class_wait` seconds old, so that they get its settled class.
     By default that is 2 s if `names` has several classes, and otherwise none.
+    A track is forgotten once it has been unseen for a minute more than `keep_lost`, its tracker's setting.
     `rules` takes the place of the first five arguments, for a caller that has already read them.
     """
 
@@ -102,6 +103,7 @@ class Counter:
         frame_rate: float = defaults.FRAME_RATE,
         class_wait: float | None = None,
         rules: CountingRules | None = None,
+        keep_lost: float = 0.0,
     ) -> None:
         rules = rules or CountingRules.read(lines, zones, (), anchor, margin, min_duration)
         names = names or {}
@@ -112,6 +114,7 @@ class Counter:
             raise InputError(f"class_wait must be from 0 to {LOST_AFTER:g} seconds, not {wait!r}")
         self.rules, self._frame_rate = rules, frame_rate
         self.names = ClassNames({NO_CLASS: "unknown", **names})
+        self._forgotten_after = FORGOTTEN_AFTER + keep_lost
         self._state = _new_state(rules, wait)
         self._totals = Totals(rules.regions, self.names, self._state.regions)
         self._slots: dict[int, int] = {}  # by id
@@ -164,7 +167,7 @@ class Counter:
         numbers = np.union1d(table.frames[np.diff(table.frames, prepend=-1) > 0], [table.last_frame])
         frames = np.zeros(len(numbers), FRAME)
         frames["number"], frames["rows_end"] = numbers, table.frames.searchsorted(numbers, "right")
-        frames["time"] = self._times(numbers, table.times).round(6)
+        frames["time"] = frame_times(numbers, table.times, self._frame_rate)
         ids, places = np.unique(table.ids, return_inverse=True)
         slots = np.array([self._slot(id_) for id_ in ids.tolist()], np.int64)[places]
         origins = _NO_ORIGINS if table.origins is None else table.origins
@@ -174,12 +177,6 @@ class Counter:
         events = sorted(last.events, key=lambda event: event.order)
         by_class = self.counts_by_class
         return CountedFile(self.rules, self.names, last.counts, events, last.objects, last.dropped, by_class)
-
-    def _times(self, frames: np.ndarray, stated: dict[int, float]) -> np.ndarray:
-        if not stated:
-            return (frames - 1) / self._frame_rate
-        known = sorted(stated)
-        return np.interp(frames, known, [stated[frame] for frame in known])
 
     def _rows(self, tracks: Tracks) -> Rows:
         ids = np.asarray(tracks.ids, np.int64)
@@ -222,7 +219,7 @@ class Counter:
         state = self._state
         ids, slots = (np.fromiter(part, np.int64) for part in (self._slots, self._slots.values()))
         tracks = state.tracks[slots]
-        is_over = ~tracks["is_active"] & (np.abs(now - tracks["last_time"]) > FORGOTTEN_AFTER)
+        is_over = ~tracks["is_active"] & (np.abs(now - tracks["last_time"]) > self._forgotten_after)
         for id_ in ids[is_over].tolist():
             self._free.append(self._slots.pop(id_))
         ended = slots[is_over & (tracks["frames"] > 0)]
@@ -251,6 +248,15 @@ class Counter:
         if counts is not self._uneventful.counts:
             self._uneventful = Counted(self.rules, self.names, counts)
         return self._uneventful
+
+
+def frame_times(frames: np.ndarray, stated: dict[int, float], frame_rate: float) -> np.ndarray:
+    """The times of a file's frames, from those that it states or else from the frame rate."""
+    known = sorted(stated)
+    times = (
+        np.interp(frames, known, [stated[frame] for frame in known]) if known else (frames - 1) / frame_rate
+    )
+    return times.round(6)
 
 
 def _checked(slots: np.ndarray, ids: np.ndarray, xyxy: Any, classes: Any, origins: Any, carried: Any) -> Rows:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxtrail.counting.borders import Point, between, depth_in, offset, passage, passes_between
-from boxtrail.counting.state import CROSSED, TIME_SLACK, VISITED, CounterState, add_log_entry
+from boxtrail.counting.state import CROSSED, STAYED_ON, TIME_SLACK, VISITED, CounterState, add_log_entry
 from boxtrail.jit import inlined, no_alloc_kernel
 
 _STAY_TO_COUNT = 2.0  # seconds on the far side that make a crossing, however near the line
@@ -81,13 +81,14 @@ def _accept_side(state: CounterState, slot: int, index: int, is_credible: bool) 
     region, relation, track = state.regions[index], state.relations[slot, index], state.tracks[slot]
     if relation.side != relation.actual_side:
         relation.side = relation.actual_side
-        if is_credible and relation.passed * relation.side > 0:
+        is_counted, relation.presumed_side = relation.presumed_side == relation.side, 0
+        if is_credible and relation.passed * relation.side > 0 and not is_counted:
             entry = add_log_entry(state, CROSSED, track)
             entry.region, entry.side = index, relation.side
             entry.frame, entry.time = relation.flip_frame, relation.flip_time
             entry.dwell = end_visit(state, slot, index, relation.flip_time)
         is_inside = region.is_zone and relation.side > 0
-        relation.visit_start = relation.flip_time if is_inside else np.nan
+        relation.visit_start, relation.is_resumed = relation.flip_time if is_inside else np.nan, False
     relation.flips = relation.passed = 0
 
 
@@ -97,7 +98,17 @@ def end_visit(state: CounterState, slot: int, index: int, time: float) -> float:
     relation = state.relations[slot, index]
     if np.isnan(relation.visit_start):
         return np.nan
-    entry = add_log_entry(state, VISITED, state.tracks[slot])
+    entry = add_log_entry(state, STAYED_ON if relation.is_resumed else VISITED, state.tracks[slot])
     entry.region, entry.dwell = index, max(0.0, time - relation.visit_start)
-    relation.dwell, relation.visit_start = relation.dwell + entry.dwell, np.nan
-    return entry.dwell
+    relation.visit_dwell = entry.dwell + (relation.visit_dwell if relation.is_resumed else 0.0)
+    relation.dwell, relation.visit_start, relation.is_resumed = relation.dwell + entry.dwell, np.nan, False
+    return relation.visit_dwell
+
+
+@no_alloc_kernel
+def resume_visits(state: CounterState, slot: int, point: Point) -> None:
+    """A lost track that returns in the zone where it was lost has been there all along."""
+    for index in range(len(state.regions)):
+        zone, relation = state.regions[index], state.relations[slot, index]
+        if zone.is_zone and relation.side > 0 and depth_in(state.corners, zone, point) > 0:
+            relation.visit_start, relation.is_resumed = state.tracks[slot].last_time, True

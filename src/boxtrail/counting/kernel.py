@@ -4,14 +4,22 @@ import numpy as np
 
 from boxtrail.boxes import box_at
 from boxtrail.counting.borders import Point
-from boxtrail.counting.crossings import accept_within_margin, end_visit, move_track
-from boxtrail.counting.state import DROPPED, LOST_AFTER, READY, TIME_SLACK, CounterState, add_log_entry
+from boxtrail.counting.crossings import accept_within_margin, end_visit, move_track, resume_visits
+from boxtrail.counting.state import (
+    DROPPED,
+    LOST_AFTER,
+    READY,
+    TIME_SLACK,
+    VANISHED_WAIT,
+    CounterState,
+    add_log_entry,
+)
+from boxtrail.counting.straddling import allow_for_new_id, presume_crossing, watch_box
 from boxtrail.counting.voting import cast_vote
 from boxtrail.jit import inlined, no_alloc_kernel
 from boxtrail.trackers.state import Struct
 
 _PRESENT_FOR = 0.5  # seconds unseen, so that a missed detection does not empty a zone
-_VANISHED_WAIT = 2.8  # seconds after which a crossing no longer waits for a track that has vanished
 
 Rows = tuple[np.ndarray, ...]  # slots, ids, xyxy, classes, origins or nothing, and whether each is carried
 
@@ -51,8 +59,9 @@ def _update_track(state: CounterState, rows: Rows, row: int, frame: Struct) -> N
     margin = scalars.margin * min(abs(width), abs(height))
     track = state.tracks[slot]
     # A file may leave out the empty frames in which `_end_frame` would have found this.
+    was_lost = not track.is_active
     if track.is_active and frame.number > track.shown_frame + 1:
-        _check_absence(state, slot, frame)
+        was_lost = _check_absence(state, slot, frame)
     track.shown_frame, track.shown_time = frame.number, frame.time
     if carried[row]:  # a predicted box keeps a track present, but never takes it across a line
         return
@@ -62,17 +71,22 @@ def _update_track(state: CounterState, rows: Rows, row: int, frame: Struct) -> N
     is_new = not track.frames
     if is_new:
         _start_track(state, slot, ids[row], (x, y), frame)
+    elif was_lost:
+        resume_visits(state, slot, (x, y))
     seconds = 0.0 if is_new else max(0.0, frame.time - track.last_time)
     track.frames, track.last_frame, track.last_time = track.frames + 1, frame.number, frame.time
     _check_ready(state, track, frame)  # before the vote, as `_end_frame` would have in an empty frame
-    track.label = cast_vote(state.votes[slot], classes[row], is_new)
+    track.label = cast_vote(state.votes[slot], classes[row], is_new, frame.time)
     if not track.has_lasted and frame.time - track.first_time > scalars.min_duration - TIME_SLACK:
         track.has_lasted = True
         _check_ready(state, track, frame)
-    if is_new and len(origins) and np.isfinite(origins[row, 0] + origins[row, 1]):
+    has_origin = is_new and len(origins) > 0 and np.isfinite(origins[row, 0] + origins[row, 1])
+    if has_origin:
         shift = _rounded(origins[row, 0]) - (left + right) / 2, _rounded(origins[row, 1]) - (top + bottom) / 2
         move_track(state, slot, (x + shift[0], y + shift[1]), margin, 0.0)
+        watch_box(state, slot, (x + shift[0], y + shift[1]), (width, height), True)
     move_track(state, slot, (x, y), margin, seconds)
+    watch_box(state, slot, (x, y), (width, height), is_new and not has_origin)
 
 
 @inlined
@@ -84,7 +98,8 @@ def _start_track(state: CounterState, slot: int, id_: int, point: Point, frame: 
     for index in range(len(state.regions)):
         relation = state.relations[slot, index]
         relation.side = relation.actual_side = relation.flips = relation.passed = 0
-        relation.was_clear = relation.was_just_clear = False
+        relation.was_clear = relation.was_just_clear = relation.is_resumed = relation.is_passing = False
+        relation.began_on = relation.clear_side = relation.presumed_side = 0
         relation.stayed, relation.visit_start, relation.dwell = 0.0, np.nan, 0.0
 
 
@@ -114,9 +129,12 @@ def _check_absence(state: CounterState, slot: int, frame: Struct) -> bool:
         return True
     for index in range(len(state.regions)):
         relation = state.relations[slot, index]
-        is_overdue = is_lost or frame.time - relation.flip_time > _VANISHED_WAIT - TIME_SLACK
+        is_overdue = is_lost or frame.time - relation.flip_time > VANISHED_WAIT - TIME_SLACK
         if relation.flips == 1 and is_overdue:  # it crossed cleanly, and vanished within the margin
             accept_within_margin(state, slot, index)
+        has_vanished = frame.number > track.shown_frame  # rather than its source having ended
+        if has_vanished and frame.time - track.last_time > VANISHED_WAIT - TIME_SLACK:
+            presume_crossing(state, slot, index)
         if is_lost:
             end_visit(state, slot, index, track.last_time)
     return is_lost
@@ -126,6 +144,9 @@ def _check_absence(state: CounterState, slot: int, frame: Struct) -> bool:
 def _end_frame(state: CounterState, frame: Struct) -> None:
     """Let the lost tracks go, and count those in each zone. At an infinite time, all are lost."""
     scalars, kept = state.scalars[0], 0
+    for place in range(scalars.active_count if len(state.regions) and frame.time < np.inf else 0):
+        if state.tracks[state.active[place]].first_frame == frame.number:
+            allow_for_new_id(state, state.active[place])
     for place in range(scalars.active_count):
         slot = state.active[place]
         _check_ready(state, state.tracks[slot], frame)

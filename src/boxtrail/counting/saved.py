@@ -9,7 +9,7 @@ import numpy as np
 
 from boxtrail import defaults
 from boxtrail.counting.borders import outside, pack
-from boxtrail.counting.counter import CLASS_WAIT, CountedFile, Counter
+from boxtrail.counting.counter import CLASS_WAIT, CountedFile, Counter, frame_times
 from boxtrail.counting.regions import CountingRules, Regions
 from boxtrail.counting.voting import VOTE, vote_on_rows
 from boxtrail.errors import InputError
@@ -75,7 +75,8 @@ def _of_classes(table: BoxTable, classes: ClassChoice) -> BoxTable:
     labels = np.array([selection.labels.get(number, number) for number in names])[columns]
     ids, first_rows, tracks = np.unique(table.ids, return_index=True, return_inverse=True)
     settled, is_seen = labels[first_rows], slice(None) if table.carried is None else ~table.carried
-    vote_on_rows(tracks[is_seen], labels[is_seen], np.zeros(len(ids), VOTE), settled)
+    times = frame_times(table.frames[is_seen], table.times, defaults.FRAME_RATE)
+    vote_on_rows(tracks[is_seen], labels[is_seen], times, np.zeros(len(ids), VOTE), settled)
     is_chosen = np.isin(settled, list(selection.names))
     if left_out := collections.Counter(settled[~is_chosen].tolist()).most_common():
         listed = ", ".join(f"{table.names[label]} {number}" for label, number in left_out)

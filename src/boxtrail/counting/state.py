@@ -7,7 +7,8 @@ import numpy as np
 from boxtrail.jit import inlined
 from boxtrail.trackers.state import Struct
 
-LOST_AFTER = 3.0  # seconds unseen, which is longer than the trackers wait
+LOST_AFTER = 3.0  # seconds unseen; a track that returns later takes up its visit again
+VANISHED_WAIT = 2.8  # seconds after which a crossing no longer waits for a track that has vanished
 TIME_SLACK = 1e-5  # seconds; files round their times
 
 TRACK = np.dtype(
@@ -25,6 +26,7 @@ TRACK = np.dtype(
         ("frames", np.int64),  # 0 until it is seen, and once it is dropped
         ("shown_frame", np.int64),  # its last box, seen or carried
         ("shown_time", np.float64),
+        ("size", np.float64),  # the longer side of its last box
         ("is_active", np.bool_),  # it is in `CounterState.active`
         ("has_lasted", np.bool_),  # it is at least `min_duration` old
         ("is_ready", np.bool_),  # it has lasted and its class has settled, so its crossings count
@@ -46,6 +48,14 @@ RELATION = np.dtype(
         ("flip_time", np.float64),
         ("visit_start", np.float64),  # NaN outside a zone
         ("dwell", np.float64),  # of its finished visits
+        ("visit_dwell", np.float64),  # of the last of them
+        ("is_resumed", np.bool_),  # the visit was counted when the track was lost, and only grows longer
+        # How its box lies on a line; see straddling.py.
+        ("began_on", np.int8),  # the anchor's side, while a track that began across the line may still count
+        ("clear_side", np.int8),  # where the whole box last was
+        ("clear_time", np.float64),
+        ("is_passing", np.bool_),  # it would count if it vanished now
+        ("presumed_side", np.int8),  # the side that it was counted onto when it vanished
     ],
     align=True,
 )
@@ -53,7 +63,7 @@ RELATION = np.dtype(
 FRAME = np.dtype([("number", np.int64), ("time", np.float64), ("rows_end", np.int64)])
 
 # The kernels cannot make Python objects, so they log what happens and `Totals` reads the log.
-CROSSED, VISITED, READY, DROPPED = range(4)
+CROSSED, VISITED, STAYED_ON, READY, DROPPED = range(5)
 LOG_ENTRY = np.dtype(
     [
         *((name, np.int64) for name in ("kind", "id", "label", "is_ready", "region", "side", "frame")),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxtrail.counting.regions import Region
-from boxtrail.counting.state import DROPPED, READY, VISITED
+from boxtrail.counting.state import DROPPED, READY, STAYED_ON, VISITED
 from boxtrail.names import ClassNames
 
 Counts = dict[str, dict[str, float]]
@@ -83,8 +83,8 @@ class Totals:
     def _add(self, entry: Entry, label: int) -> None:
         kind, id_, _, _, index, side, frame, time, dwell = entry
         self._counts = None
-        if kind == VISITED:
-            self._visits[index] += 1
+        if kind in (VISITED, STAYED_ON):
+            self._visits[index] += kind == VISITED
             self._dwell[index] += dwell
             return
         self._totals[index, side > 0][label] += 1
