@@ -85,8 +85,12 @@ def _read(folder: Path) -> Sequence:
     )
 
 
+def more_clips() -> list[Sequence]:
+    return [_read(folder) for folder in sorted(data("more-clips").iterdir())]
+
+
 def images(clip: Sequence) -> Iterator[np.ndarray]:
-    with av.open(data(SETS["clips"], clip.name, "video.mp4")) as video:
+    with av.open(next(data().glob(f"*clips/{clip.name}/video.mp4"))) as video:
         for frame in video.decode(video=0):
             yield frame.to_ndarray(format="bgr24")
 

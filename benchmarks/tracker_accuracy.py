@@ -29,6 +29,11 @@ WITHOUT = {
     "the detection's share in a box": {"smoothing": 1},
     "camera motion": {"compensates_motion": False},
     "leaps": {"leap": 0},
+    "a cost for a slipping bottom edge": {"footing_cost": 0},
+    "a gain for older tracks": {"age_gain": 0},
+    "hiding the weakest boxes of weak tracks": {"least_usual_score": 0},
+    "rejoining hidden tracks": {"rejoin_reach": 0},
+    "the lane's flow": {"follows_flow": False},
     "the picture's edge": {"edge_slack": np.inf},
 }
 RANGES = {  # of the knobs that were set by HOTA: each from off, or far too little, to far too much

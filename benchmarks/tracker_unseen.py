@@ -1,4 +1,4 @@
-"""Sequences that played no part in choosing trail's settings."""
+"""Sequences beside those of the main comparison. Only the generated ones were seen while trail was tuned."""
 
 from dataclasses import replace
 

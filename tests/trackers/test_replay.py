@@ -6,7 +6,7 @@ from rival_trackers import RIVALS, ultralytics_file
 
 SLACK = 0.2
 RECORDED = {  # in the order of CELLS
-    "trail": [70.1, 71.3, 78.1, 79.4, 53.5, 48.6, 52.0, 48.9],
+    "trail": [69.8, 71.1, 78.4, 79.2, 55.5, 50.7, 54.4, 50.1],
     "botsort": [68.0, 68.9, 75.9, 74.9, 46.5, 37.3, 45.4, 39.2],
     "bytetrack": [66.5, 65.6, 74.9, 73.4, 40.8, 32.8, 46.1, 38.2],
 }

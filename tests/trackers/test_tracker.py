@@ -43,7 +43,7 @@ def test_empty_result_has_the_usual_shapes_and_types(name, nothing):
 @pytest.mark.parametrize("frame_rate", [5, 60])
 @pytest.mark.parametrize(("seconds", "expected"), [(1.5, [1, 2]), (2.5, [3, 4])])
 def test_empty_frames_age_tracks_in_seconds(name, frame_rate, seconds, expected):
-    tracker = Tracker(name, frame_rate)
+    tracker = Tracker(name, frame_rate, keep_lost=2 if name == "trail" else None)  # it can wait longer
     for rows in [ROWS] * 5 + [[]] * int(seconds * frame_rate) + [ROWS] * 3:
         tracks = tracker.update(rows)
     assert tracks.ids.tolist() == expected

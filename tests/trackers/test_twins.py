@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import lap
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from slow_trail import Filter, SlowTrail, process_noise
+from tracker_scenes import KINDS, belt, film, parked, pillar
 
 from boxtrail import Tracker
 from boxtrail.boxes import iou_matrix
@@ -176,26 +178,47 @@ def state_of(track):
     return TrackState.TENTATIVE if not track.id else TrackState.LOST if track.lost else TrackState.TRACKED
 
 
-def check_trail(seed):
+def filmed(kind, seed, frames):
+    random = np.random.default_rng(seed)
+    scene = kind(random)
+    for number, (_, rows) in enumerate(islice(film(scene, random), frames)):
+        rows[:, 4] = rows[:, 4].astype(np.float32)
+        yield rows, {"time": number / (scene.frame_rate * scene.copies) * 1.001}
+
+
+def check_trail(updates):
     tracker, twin = Tracker("trail", frame_rate=10), SlowTrail(frame_rate=10)
-    for rows, arguments in street(np.random.default_rng(seed)):
+    for rows, arguments in updates:
         ours, expected = tracker.update(rows, **arguments), twin.update(rows, **arguments)
         assert ours.ids.tolist() == [track.id for track in expected]
         assert ours.detection_indices.tolist() == [track.detection.row for track in expected]
         assert ours.classes.tolist() == [track.label for track in expected]
-        halfway = [(track.box + track.detection.box) / 2 for track in expected]
-        np.testing.assert_allclose(ours.xyxy, np.reshape(halfway, (-1, 4)), atol=1e-3)
+        boxes = np.reshape([track.reported_box for track in expected], (-1, 4))
+        np.testing.assert_allclose(ours.xyxy, boxes, atol=1e-3)
         # The tracks that were not reported must agree too.
         forecast = tracker.predict(arguments["time"] + 1e-6)
-        living = [track for track in twin.tracks if track.unseen - track.unwatched < 2]
-        is_living = np.isin(forecast.ids, [0, *(track.id for track in living)])
-        assert forecast.states[is_living].tolist() == [state_of(track) for track in living]
-        boxes = np.reshape([track.box for track in living], (-1, 4))
-        np.testing.assert_allclose(forecast.xyxy[is_living], boxes, atol=1e-2)
+        waits = {track: track.unseen - track.unwatched - 0.15 for track in twin.tracks}
+        living = [track for track, wait in waits.items() if wait < track.lifetime - 1e-6]
+        assert forecast.states.tolist() == [state_of(track) for track in living]
+        boxes = [track.hidden_box if track.lost and waits[track] > 2 else track.box for track in living]
+        np.testing.assert_allclose(forecast.xyxy, np.reshape(boxes, (-1, 4)), atol=1e-2)
     return twin.rules_used
 
 
 def test_trail_equals_its_twin():
-    rules_used = sum(map(check_trail, range(20)), Counter())
+    rules_used = sum((check_trail(street(np.random.default_rng(seed))) for seed in range(16)), Counter())
     rare = {"leap", "newcomer", "new label", "two labels on one object", "partly looked at", "not looked at"}
+    assert rare <= rules_used.keys()
+
+
+def test_trail_equals_its_twin_in_a_crowd():
+    assert check_trail(street(np.random.default_rng(0), count=24, frames=30))["in a crowd"]
+
+
+def test_trail_equals_its_twin_in_everyday_scenes():
+    films = [filmed(kind, seed, 40) for kind in KINDS for seed in range(2)]
+    films += [filmed(kind, seed, 200) for kind in (pillar, parked) for seed in range(4)]
+    films += [filmed(belt, seed, 10) for seed in range(12)]
+    rules_used = sum(map(check_trail, films), Counter())
+    rare = {"follows a leader", "the lane votes", "in company", "rejoins", "cut by cover", "repeated picture"}
     assert rare <= rules_used.keys()

@@ -90,6 +90,8 @@ class TrackingOptions:
     """trail, botsort, bytetrack, or a YAML file."""
     focus: Annotated[Literal["auto", "off"], Form("MODE")] = "auto"
     """auto looks closely where and when something moves. off detects in the whole of every frame."""
+    keep_lost: _Time | None = None
+    """How long a lost track waits. Default: 2 s, and with trail up to 5 s, or 10 s if it stood still."""
     min_score: _Fraction = 0.0
     """Report a track only in frames where it has at least this score."""
     fill_gaps: bool = False
@@ -112,7 +114,7 @@ class TrackingOptions:
     def tracker_settings(self) -> "Settings":
         from boxtrail.trackers.settings import load_settings
 
-        return load_settings(self.tracker)
+        return load_settings(self.tracker).keeping_lost(self.keep_lost)
 
 
 @options_class

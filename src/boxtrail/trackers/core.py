@@ -1,10 +1,10 @@
-"""One tracker update, as one kernel. It follows the rules in trail.py or those in bytetrack.py."""
+"""One tracker update, as one kernel. It follows trail's rules or those in bytetrack.py."""
 
 import numpy as np
 
 from boxtrail.boxes import Box, box_at, enclose
 from boxtrail.jit import inlined, no_alloc_kernel
-from boxtrail.trackers import bytetrack, trail
+from boxtrail.trackers import births, bytetrack, cover, flow, repeats, trail
 from boxtrail.trackers.assignment import NONE, assign
 from boxtrail.trackers.coverage import NOT_AT_ALL, WHOLLY, coverage
 from boxtrail.trackers.kalman import box_of, warp
@@ -49,11 +49,17 @@ def step(
     layout = index_boxes(work.bit_sets, work.boxes, scene.detection_count, extent)
     if settings.is_trail:
         trail.rate_detections(work, layout)
-    longest_wait = _predict(work.tracks, scene, settings, time)
+    grace = _predict(work.tracks, scene, settings, time)
+    may_repeat = settings.is_trail and settings.skips_repeats and not looked_at.shape[1]
+    if may_repeat and repeats.match_repeated(work, layout):
+        _repeat_matches(work, layout)
+        return _report(work, out, out_start)
     if len(motion):
         _follow_camera(work, motion)
     if looked_at.shape[1]:
-        _spare_unwatched(work, looked_at, longest_wait)
+        _spare_unwatched(work, looked_at, grace)
+    if settings.is_trail and settings.follows_flow:
+        flow.guide_new_tracks(work, layout)
     _list_pairs(work, layout, embeddings)
     assign(work.starts, work.pairs, (scene.track_count, scene.detection_count), work.columns, work.matches)
     _correct(work, layout)
@@ -75,6 +81,8 @@ def forecast(
     _predict(tracks, scene, settings, time)
     for index in range(scene.track_count):
         track = tracks[index]
+        if track.is_dormant:
+            cover.coast(track)
         box = box_of(track, settings.filters_aspect)
         for edge in range(4):
             xyxy[index, edge] = box[edge]
@@ -137,33 +145,61 @@ def _advance_clock(scene: Struct, time: float) -> float:
 
 @inlined
 def _predict(tracks: np.ndarray, scene: Struct, settings: Struct, time: float) -> float:
-    """Move the tracks to `time`, and end those that have waited too long. Returns that wait, in seconds."""
+    """Move the tracks to `time`, and end those that have waited too long. Returns the seconds of grace."""
     last_step = scene.step
     seconds = _advance_clock(scene, np.nan if settings.counts_updates else time)
     # A slow source must not lose its tracks between two frames, so they get one and a half of its usual
     # steps on top. A single long step is an outage, and earns nothing.
-    longest_wait = settings.lifetime * (scene.period if settings.counts_updates else 1.0)
-    longest_wait += 1.5 * max(scene.period, min(seconds, last_step))
+    grace = 1.5 * max(scene.period, min(seconds, last_step))
     for index in range(scene.track_count):
         track = tracks[index]
         track.unseen += seconds
-        track.coverage, track.ended = WHOLLY, track.unseen - track.unwatched > longest_wait
+        track.coverage, track.ended = WHOLLY, _has_expired(track, grace)
         if settings.is_trail:
-            trail.predict(track, seconds, scene)
+            track.is_dormant = track.lost and track.unseen - track.unwatched > cover.DORMANT_AFTER + grace
+            if not track.is_dormant:
+                trail.predict(track, seconds, scene)
         else:
             bytetrack.predict(track, seconds / scene.period, settings)
-    return longest_wait
+    return grace
+
+
+@inlined
+def _has_expired(track: Struct, grace: float) -> bool:
+    return track.unseen - track.unwatched > track.lifetime + grace
+
+
+@no_alloc_kernel
+def _repeat_matches(work: Workspace, layout: BinLayout) -> None:
+    """Give each track its box in a repeated picture. No track is corrected by it, or missed."""
+    scene = work.scene[0]
+    for index in range(scene.track_count):
+        track, column = work.tracks[index], work.matches[index]
+        track.column = NONE
+        if column != NONE and work.detections[column].track == NONE:
+            detection = work.detections[column]
+            track.column, detection.track = column, index
+            track.unwatched += scene.step
+            trail.vote(track, detection, scene.step)
+    for index in range(0 if repeats.is_stuttering(scene) else scene.track_count):
+        new = work.tracks[index]
+        if new.column != NONE and not new.id and births.add_evidence(work, layout, new, new.lost):
+            _confirm_or_rejoin(work, new)
 
 
 @inlined
 def _follow_camera(work: Workspace, motion: np.ndarray) -> None:
     zoom = np.sqrt(motion[0, 0] ** 2 + motion[1, 0] ** 2), np.sqrt(motion[0, 1] ** 2 + motion[1, 1] ** 2)
     for index in range(work.scene[0].track_count):
-        warp(work.tracks[index], motion, zoom)
+        track = work.tracks[index]
+        x, y = track.mean[0], track.mean[1]
+        warp(track, motion, zoom)
+        if work.settings[0].is_trail:
+            cover.shift(track, track.mean[0] - x, track.mean[1] - y)
 
 
 @inlined
-def _spare_unwatched(work: Workspace, regions: np.ndarray, longest_wait: float) -> None:
+def _spare_unwatched(work: Workspace, regions: np.ndarray, grace: float) -> None:
     """Mark the tracks outside the regions. Unless one is lost already, this step does not age it."""
     scene, settings = work.scene[0], work.settings[0]
     looked = _extend(scene.looked_extent, bounds(regions, len(regions)))
@@ -173,7 +209,7 @@ def _spare_unwatched(work: Workspace, regions: np.ndarray, longest_wait: float) 
         track.coverage = coverage(box_of(track, settings.filters_aspect), regions, picture)
         if track.coverage != WHOLLY and not track.lost:
             track.unwatched = min(track.unwatched + scene.step, _MAX_UNWATCHED)
-            track.ended = track.unseen - track.unwatched > longest_wait
+            track.ended = _has_expired(track, grace)
 
 
 @inlined
@@ -184,7 +220,7 @@ def _list_pairs(work: Workspace, layout: BinLayout, embeddings: np.ndarray) -> N
     for index in range(scene.track_count):
         track, first = work.tracks[index], count
         work.starts[index] = first
-        if track.ended or track.coverage == NOT_AT_ALL:
+        if track.ended or track.is_dormant or track.coverage == NOT_AT_ALL:
             continue
         expected = box_of(track, settings.filters_aspect)
         area = trail.search_area(track, expected, scene, settings) if settings.is_trail else expected
@@ -239,8 +275,7 @@ def _correct(work: Workspace, layout: BinLayout) -> None:
         track.column = column
         if column == NONE:
             if track.coverage == WHOLLY:
-                track.ended |= not (track.id or (settings.is_trail and trail.survives_miss(track)))
-                track.lost = True
+                _miss(track, scene, settings)
             continue
         detection, box = work.detections[column], box_at(work.boxes, column)
         round_ = work.pairs[work.columns[column].pair].round
@@ -250,9 +285,42 @@ def _correct(work: Workspace, layout: BinLayout) -> None:
             bytetrack.correct(track, box, settings)
             track.label = detection.label
         track.hits, track.age = track.hits + 1, track.age + track.unseen
+        was_lost, track.lifetime = track.lost, _lifetime(scene, settings)
         track.unseen, track.unwatched, track.lost = 0.0, 0.0, False
-        if not track.id and (not settings.is_trail or trail.add_evidence(work, layout, track, round_)):
+        if track.id:
+            continue
+        if not settings.is_trail:
             _confirm(track, scene)
+        elif round_ != trail.LEAP and births.add_evidence(work, layout, track, was_lost):
+            _confirm_or_rejoin(work, track)
+
+
+@inlined
+def _lifetime(scene: Struct, settings: Struct) -> float:
+    return settings.lifetime * (scene.period if settings.counts_updates else 1.0)
+
+
+@inlined
+def _miss(track: Struct, scene: Struct, settings: Struct) -> None:
+    if not settings.is_trail:
+        track.ended |= not track.id
+    elif not track.id:
+        births.miss(track, scene, settings)
+    elif not track.lost:
+        cover.lose(track, settings)
+    track.lost = True
+
+
+@no_alloc_kernel
+def _confirm_or_rejoin(work: Workspace, track: Struct) -> None:
+    """Give a track a new id, or that of a lost track which it continues."""
+    index = cover.find_hidden(work, track)
+    if index == NONE:
+        _confirm(track, work.scene[0])
+    else:
+        hidden = work.tracks[index]
+        track.id, track.age, hidden.ended = hidden.id, hidden.age, True
+        track.origin[0] = track.origin[1] = np.nan
 
 
 @inlined
@@ -274,23 +342,23 @@ def _start_tracks(work: Workspace, layout: BinLayout) -> None:
         track = work.tracks[index]
         if not settings.is_trail:
             bytetrack.start(track, box, settings)
-        elif trail.is_separate(work, layout, column):
-            trail.start(track, detection, box)
+        elif births.may_start(work, layout, column):
+            trail.start(track, detection, box, scene)
         else:
             continue
         track.id, track.label, track.column, track.hits = 0, detection.label, column, 1
         track.origin[0], track.origin[1] = track.mean[0], track.mean[1]
+        track.lifetime = _lifetime(scene, settings)
         track.age, track.unseen, track.unwatched, track.lost, track.ended = 0.0, 0.0, 0.0, False, False
         for place in range(work.embeddings.shape[1]):
             work.embeddings[index, place] = 0
         detection.track = index
         scene.track_count += 1
-        if (
-            trail.is_confirmed_at_once(detection, scene, settings)
-            if settings.is_trail
-            else scene.updates == 1
-        ):
-            _confirm(track, scene)
+        if not settings.is_trail:
+            if scene.updates == 1:
+                _confirm(track, scene)
+        elif births.is_confirmed_at_once(work, layout, column):
+            _confirm_or_rejoin(work, track)
 
 
 @inlined
@@ -333,15 +401,16 @@ def _report(work: Workspace, out: Arrays, out_start: int) -> int:
         track = work.tracks[index]
         if track.ended:
             continue
-        if track.id and track.column != NONE:
+        if track.id and track.column != NONE and (not settings.is_trail or trail.is_shown(track, settings)):
             row, detection = np.uint64(out_start + reported), work.detections[np.uint64(track.column)]
             box, detected = box_of(track, settings.filters_aspect), box_at(work.boxes, track.column)
             for edge in range(4):
-                xyxy[row, edge] = detected[edge] + settings.smoothing * (box[edge] - detected[edge])
+                filtered = box[edge] - track.unseen * track.velocity[edge & 1]  # if the picture repeats
+                xyxy[row, edge] = detected[edge] + settings.smoothing * (filtered - detected[edge])
             ids[row], classes[row] = track.id, track.label
             scores[row], indices[row] = detection.score, detection.row
             for axis in range(2):
-                origins[row, axis] = track.origin[axis] if track.hits > 1 else np.nan
+                origins[row, axis] = track.origin[axis] if track.hits > 1 or track.unseen else np.nan
                 track.origin[axis] = np.nan
             reported += 1
         if kept != index:

@@ -35,16 +35,35 @@ class Settings:
     # trail: one for each idea, so that benchmarks/tracker_accuracy.py can vary it or switch it off
     margin: float = 0.5  # added on every side of both boxes before IoU, as a share of their size
     level_weight: float = 1.0
-    surprise_cost: float = 0.08
-    weakness_cost: float = 0.9
+    surprise_cost: float = 0.07
+    weakness_cost: float = 0.85
     score_change_cost: float = 0.3
+    footing_cost: float = 0.35
+    age_gain: float = 0.05
+    least_usual_score: float = 0.28  # of a track, for its weakest boxes to be reported
     leap: float = 2.0  # box sizes in a frame
     edge_slack: float = 0.12  # box sizes
-    birth_iou: float = 0.65
+    birth_iou: float = 0.62
     confirms_after_skip: bool = False  # after a skipped frame, one strong box is enough for a track
     evidence_needed: float = 1.0
+    hidden_lifetime: float = 5.0  # the longest wait of a track that was followed for long enough
+    still_lifetime: float = 10.0  # the same, if it stood still
+    rejoin_reach: float = 2.7  # standard deviations
+    follows_flow: bool = True
+    skips_repeats: bool = True
     learns_scores: bool = True
     learns_unrest: bool = True
+
+    def keeping_lost(self, seconds: float | None) -> "Settings":
+        """These settings with one wait for every lost track, if that is given."""
+        if seconds is None:
+            return self
+        waits = dict.fromkeys(("lifetime", "hidden_lifetime", "still_lifetime"), seconds)
+        return replace(self, counts_updates=False, **waits)  # type: ignore[arg-type]
+
+    @property
+    def longest_lifetime(self) -> float:
+        return max(self.lifetime, self.still_lifetime) if self.is_trail else self.lifetime
 
     def as_array(self) -> np.ndarray:
         """One record, for the kernels."""
@@ -54,7 +73,7 @@ class Settings:
 _RECORD = np.dtype([(field.name, field.type) for field in fields(Settings)], align=True)
 
 NAMED = {
-    "trail": Settings(is_trail=True, compensates_motion=True, smoothing=0.5),
+    "trail": Settings(is_trail=True, compensates_motion=True, smoothing=0.4),
     "botsort": Settings(compensates_motion=True, min_likeness=0.8),
     "bytetrack": Settings(filters_aspect=True),
 }

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boxtrail.boxes import Box
+from boxtrail.jit import inlined
 from boxtrail.trackers.assignment import COLUMN, PAIR
 from boxtrail.trackers.overlaps import allocate_bit_sets
 
@@ -27,6 +29,17 @@ TRACK = np.dtype(
         ("unwatched", np.float64),  # how many of those it spent outside the regions looked at, and not lost
         ("usual_score", np.float64),  # a running mean over its detections
         ("evidence", np.float64),  # that it is a real object; enough of it confirms the track
+        ("lifetime", np.float64),  # seconds that it waits while it is lost
+        ("last_box", np.float64, (4,)),  # of its last match, moved with the camera since
+        ("last_score", np.float64),
+        ("total_score", np.float64),  # of all its matches
+        # What it takes to follow a hidden object; see cover.py.
+        ("pace", np.float64, (2,)),  # a running mean of its velocity
+        ("whole", np.float64, (4,)),  # `mean` when its box was last whole
+        ("whole_pace", np.float64, (2,)),
+        ("since_whole", np.float64),  # seconds from then to its last match
+        ("is_dormant", np.bool_),  # lost for so long that only a new track can continue it
+        ("is_guided", np.bool_),  # its lane has given it a velocity; see flow.py
         ("column", np.int32),  # the index in `detections` of its match in this update, or -1
         ("coverage", np.int8),  # how much of it was looked at in this update; see coverage.py
         ("lost", np.bool_),  # missed when it was last looked at
@@ -40,7 +53,8 @@ DETECTION = np.dtype(
         ("row", np.int64),  # in the caller's detections
         ("label", np.int64),
         ("score", np.float64),
-        ("strength", np.float64),  # the score as a share of the scene's usual one; 0 for a duplicate
+        ("strength", np.float64),  # the score as a share of the scene's usual one
+        ("is_double", np.bool_),  # a box of another class lies on it, and scores higher
         ("track", np.int64),  # the index of the track that it matched or started, or -1
     ],
     align=True,
@@ -64,6 +78,11 @@ SCENE = np.dtype(
         ("strength_per_score", np.float64),
         ("noise_scale", np.float64, (4,)),  # mean squared prediction error, over what the filter expected
         ("learnt_matches", np.float64),  # how many matches those means rest on
+        ("doubts_direction", np.bool_),  # see flow.py
+        # Repeated pictures; see repeats.py.
+        ("total_score", np.float64),  # of the last update's detections
+        ("repeated", np.float64),  # seconds for which they have not changed
+        ("since_jump", np.float64),  # seconds since such a run ended soon, with a jump
     ],
     align=True,
 )
@@ -82,6 +101,7 @@ class Workspace(NamedTuple):
     boxes: np.ndarray  # (capacity, 4), their xyxy
     bit_sets: np.ndarray  # a spatial index of the boxes; see overlaps.py
     near: np.ndarray  # the boxes that the last query of that index returned
+    candidates: np.ndarray  # the same, for a query that must outlast others
     # The matching problem and its solution; see assignment.py.
     starts: np.ndarray
     pairs: np.ndarray
@@ -99,6 +119,7 @@ def allocate(scene: np.ndarray, settings: np.ndarray, capacity: int, embedding_l
         boxes=np.zeros((capacity, 4)),
         bit_sets=allocate_bit_sets(capacity),
         near=np.zeros(capacity, np.uint32),
+        candidates=np.zeros(capacity, np.uint32),
         starts=np.zeros(capacity + 1, np.int64),
         pairs=np.zeros(capacity * PAIRS_PER_TRACK, PAIR),
         columns=np.zeros(capacity, COLUMN),
@@ -106,9 +127,14 @@ def allocate(scene: np.ndarray, settings: np.ndarray, capacity: int, embedding_l
     )
 
 
+@inlined
+def last_box(track: Struct) -> Box:
+    return track.last_box[0], track.last_box[1], track.last_box[2], track.last_box[3]
+
+
 def new_scene(frame_rate: float) -> np.ndarray:
     scene = np.zeros(1, SCENE)
     scene["period"], scene["time"], scene["stated_time"] = 1 / float(frame_rate), np.nan, np.nan
     scene["extent"] = scene["looked_extent"] = np.inf, np.inf, -np.inf, -np.inf
-    scene["noise_scale"] = 1
+    scene["noise_scale"], scene["since_jump"] = 1, np.inf
     return scene

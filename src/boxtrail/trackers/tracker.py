@@ -48,19 +48,37 @@ class Tracker:
 
     `name` is `trail`, `botsort`, `bytetrack`, or one of Ultralytics' YAML files for the last two.
     An update that comes without a time counts as one frame at `frame_rate`.
+    `keep_lost` is how many seconds a lost track waits, in place of the tracker's own rule.
     """
 
     def __init__(
-        self, name: str | Path | Settings = defaults.TRACKER, frame_rate: float = defaults.FRAME_RATE
+        self,
+        name: str | Path | Settings = defaults.TRACKER,
+        frame_rate: float = defaults.FRAME_RATE,
+        keep_lost: float | None = None,
     ) -> None:
         if not (isinstance(frame_rate, SupportsFloat) and 0 < float(frame_rate) < math.inf):
             raise InputError(f"frame_rate must be a number above zero, not {frame_rate!r}")
-        settings = load_settings(name)
+        if not (
+            keep_lost is None or (isinstance(keep_lost, SupportsFloat) and 0 <= float(keep_lost) < math.inf)
+        ):
+            raise InputError(f"keep_lost must be a number of seconds from zero, not {keep_lost!r}")
+        settings = load_settings(name).keeping_lost(keep_lost)
         self.compensates_motion: bool = settings.compensates_motion
-        self._work = allocate(new_scene(frame_rate), settings.as_array(), capacity=64, embedding_length=0)
+        self._settings, self._frame_rate = settings.as_array(), frame_rate
+        self.reset()
+        _compiled_step()  # so that the first update does not wait for it
+
+    def reset(self) -> None:
+        """Forget every track and all that was learnt, as for a new video. Ids count from 1 again."""
+        self._work = allocate(new_scene(self._frame_rate), self._settings, capacity=64, embedding_length=0)
         self._block, self._block_used = _new_block(0), 0
         self._last_frame: camera_motion.GreyFrame | None = None
-        _compiled_step()  # so that the first update does not wait for it
+
+    @property
+    def doubts_direction(self) -> bool:
+        """Whether evenly spaced objects have moved so far in a frame that they could be going either way."""
+        return bool(self._work.scene["doubts_direction"][0])
 
     def update(
         self,

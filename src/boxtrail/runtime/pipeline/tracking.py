@@ -1,5 +1,6 @@
 """The caller's thread: one source's detections in; its tracks, counts and results out."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from time import perf_counter
@@ -25,6 +26,9 @@ from boxtrail.trackers.carrying import Carrier
 from boxtrail.trackers.gaps import GapFiller
 from boxtrail.trackers.tracker import Tracker
 
+logger = logging.getLogger(__name__)
+
+_DOUBT_PERIOD = 16  # frames between two questions to the tracker, as each takes a microsecond
 _Pending = tuple[FrameJob, Detections, float]  # a frame whose tracks are not final yet, with its latency
 
 
@@ -54,7 +58,8 @@ class SourceTracker:
         self._motion = None
         if focus and settings.compensates_motion:
             self._motion = MotionBetweenLooks(source.shape, source.pixel_aspect, focus.area)
-        self._ids_expire_after = max(LOST_AFTER, settings.lifetime)
+        self._ids_expire_after = max(LOST_AFTER, settings.longest_lifetime)
+        self._has_warned = False
         waits = not source.is_live and (focus.waits if focus else True)
         self._fillers: list[Any] = (
             [Carrier(waits, ends_lost=bool(focus))] if focus or every > 1 or detector.skipped else []
@@ -62,7 +67,9 @@ class SourceTracker:
         self._fillers += [GapFiller()] if options.fill_gaps or (focus and waits) else []
         self._ignored = pack(rules.ignored)
         class_wait = 0 if source.is_live else None
-        self.counter = statistics.counter = Counter(rules=rules, names=detector.names, class_wait=class_wait)
+        self.counter = statistics.counter = Counter(
+            rules=rules, names=detector.names, class_wait=class_wait, keep_lost=options.keep_lost or 0.0
+        )
         self.last_frame = Frame(0, 0.0, source.first)  # of the newest result
 
     def track(self, job: FrameJob) -> Iterator[Result]:
@@ -79,6 +86,8 @@ class SourceTracker:
             else:
                 tracks = self._tracker.update(detections, frame.time, motion=job.motion)
             self._statistics.add_look(found.pixels)
+        if frame.number % _DOUBT_PERIOD == 0 or frame.is_last:
+            self._warn_of_doubt()
         ended = perf_counter()
         stages = {
             "decoding": frame.read_seconds,
@@ -88,6 +97,15 @@ class SourceTracker:
         }
         self._statistics.add_times(stages)
         return self._results([((job, detections, ended - frame.read_at), tracks)], flushes=frame.is_last)
+
+    def _warn_of_doubt(self) -> None:
+        if not self._has_warned and self._tracker.doubts_direction:
+            self._has_warned = True
+            logger.warning(
+                "%s: evenly spaced objects move about half their spacing in a frame, so their "
+                "direction and ids may be wrong; use a higher frame rate, or start with an empty scene",
+                self._name,
+            )
 
     def flush(self) -> Iterator[Result]:
         """The results that were held back to fill their gaps."""
