@@ -20,10 +20,10 @@ WITHOUT = {
     "a cost for weak boxes": {"weakness_cost": 0},
     "a cost for surprise": {"surprise_cost": 0},
     "enlarged boxes": {"margin": 0},
-    "vertical overlap": {"level_weight": 0},
+    "vertical overlap": {"vertical_iou_weight": 0},
     "score continuity": {"score_change_cost": 0},
     "learning the usual score": {"learns_scores": False},
-    "learning the unrest": {"learns_unrest": False},
+    "learning the noise scale": {"learns_noise_scale": False},
     "evidence that builds up": {"evidence_needed": 0},
     "keeping new tracks clear of others": {"birth_iou": np.inf},
     "the detection's share in a box": {"smoothing": 1},
@@ -38,7 +38,7 @@ WITHOUT = {
 }
 RANGES = {  # of the knobs that were set by HOTA: each from off, or far too little, to far too much
     "margin": (0, 1),
-    "level_weight": (0, 1),
+    "vertical_iou_weight": (0, 1),
     "surprise_cost": (0, 0.2),
     "weakness_cost": (0, 1.5),
     "score_change_cost": (0, 0.8),

@@ -60,7 +60,7 @@ def match_gain(
     if detection.score < np.float32(settings.high_score):
         return _WEAK, overlap - _WEAK_MIN_IOU if track.id and not track.lost else 0.0
     similarity = overlap * detection.score if settings.fuses_score else overlap
-    if appearance >= settings.min_likeness and overlap > settings.likeness_iou:
+    if appearance >= settings.min_appearance and overlap > settings.appearance_iou:
         similarity = max(similarity, appearance)
     if track.id:
         return _STRONG, similarity - settings.min_similarity

@@ -29,12 +29,12 @@ class Settings:
     # ByteTrack and BoT-SORT
     min_similarity: float = 0.2
     fuses_score: bool = True
-    min_likeness: float = np.inf  # of embeddings, for them to count
-    likeness_iou: float = 0.5
+    min_appearance: float = np.inf  # of embeddings, for them to count
+    appearance_iou: float = 0.5
 
     # trail: one for each idea, so that benchmarks/tracker_accuracy.py can vary it or switch it off
     margin: float = 0.5  # added on every side of both boxes before IoU, as a share of their size
-    level_weight: float = 1.0
+    vertical_iou_weight: float = 1.0
     surprise_cost: float = 0.07
     weakness_cost: float = 0.85
     score_change_cost: float = 0.3
@@ -52,7 +52,7 @@ class Settings:
     follows_flow: bool = True
     skips_repeats: bool = True
     learns_scores: bool = True
-    learns_unrest: bool = True
+    learns_noise_scale: bool = True
 
     def keeping_lost(self, seconds: float | None) -> "Settings":
         """These settings with one wait for every lost track, if that is given."""
@@ -74,7 +74,7 @@ _RECORD = np.dtype([(field.name, field.type) for field in fields(Settings)], ali
 
 NAMED = {
     "trail": Settings(is_trail=True, compensates_motion=True, smoothing=0.4),
-    "botsort": Settings(compensates_motion=True, min_likeness=0.8),
+    "botsort": Settings(compensates_motion=True, min_appearance=0.8),
     "bytetrack": Settings(filters_aspect=True),
 }
 
@@ -121,8 +121,8 @@ def load_settings(name: str | Path | Settings) -> Settings:
         counts_updates=True,
         min_similarity=1 - given.get("match_thresh", 1 - base.min_similarity),
         fuses_score=bool(given.get("fuse_score", base.fuses_score)),
-        min_likeness=given.get("appearance_thresh", base.min_likeness),
-        likeness_iou=given.get("proximity_thresh", base.likeness_iou),
+        min_appearance=given.get("appearance_thresh", base.min_appearance),
+        appearance_iou=given.get("proximity_thresh", base.appearance_iou),
     )
 
 

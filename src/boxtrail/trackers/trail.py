@@ -161,7 +161,7 @@ def match_gain(
     vertical_iou = min(expected[3], box[3]) - max(expected[1], box[1])
     vertical_iou /= max(expected[3], box[3]) - min(expected[1], box[1])
     overlap = iou(widen(expected, settings.margin), widen(box, settings.margin))
-    gain = _BASE_GAIN + overlap * (1 - settings.level_weight * (1 - max(0.0, vertical_iou)))
+    gain = _BASE_GAIN + overlap * (1 - settings.vertical_iou_weight * (1 - max(0.0, vertical_iou)))
     gain -= settings.weakness_cost * (1 - detection.strength)
     gain -= settings.score_change_cost * abs(detection.strength - _strength(track.usual_score, scene))
     gain -= _OTHER_LABEL_COST * (detection.label != track.label)
@@ -243,7 +243,7 @@ def _learn(
     scene.learnt_matches = min(scene.learnt_matches + 1, _SCENE_MEMORY)
     rate = 1 / (scene.learnt_matches + 20)
     scene.usual_score += rate * (min(detection.score, 1.0) - scene.usual_score)
-    if settings.learns_unrest:
+    if settings.learns_noise_scale:
         for axis in range(4):
             noise_scale = scene.noise_scale[axis]
             error = (measured[axis] - track.mean[axis]) ** 2 / (track.variance[axis] + noise[axis])
