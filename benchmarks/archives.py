@@ -18,7 +18,7 @@ from time import perf_counter
 
 import av
 import psutil
-from pipeline import VIDEOS, WEIGHTS, last_line, rival, rival_setup
+from sides import VIDEOS, WEIGHTS, rival, rival_model, run, shape_of
 
 import boxtrail
 from boxtrail.host import cache_folder
@@ -61,7 +61,8 @@ def copies(case, folder, count):
 
 def finishing_times(videos, out, model, cluster=None):
     started, times = perf_counter(), []
-    for outcome in boxtrail.track_archive(videos, f"{out}/{{source}}.csv", model=model, cluster=cluster):
+    options = {"model": model, "cluster": cluster, "focus": "off"}
+    for outcome in boxtrail.track_archive(videos, f"{out}/{{source}}.csv", **options):
         assert not outcome.error, outcome.error
         times.append(perf_counter() - started)
     return times
@@ -74,10 +75,10 @@ def run_inside(nodes, work, *command):
     return json.loads(output.splitlines()[-1])
 
 
-def measure(place, run, work):
+def measure(place, run_job, work):
     for case, (frames, _, _, count, warm_up) in CASES.items():
         job = (work / case, work / place / case, resolve_model(WEIGHTS))
-        times = run(sys.executable, Path(__file__).absolute(), "--job", *job)
+        times = run_job(sys.executable, Path(__file__).absolute(), "--job", *job)
         seconds = (times[-1] - times[warm_up - 1]) / (count - warm_up)
         figure = f"{1e3 * seconds:.1f} ms a video" if frames == 1 else f"{frames / seconds:.0f} FPS"
         print(f"{place}, {case}: {figure}; the first result after {times[0]:.1f} s", flush=True)
@@ -85,10 +86,10 @@ def measure(place, run, work):
 
 def speed(work):
     videos = {case: copies(case, work / case, CASES[case][3]) for case in CASES}
-    model, _, shape = rival_setup("square-256", work)
-    gaps = rival("many", model, videos["overhead"][:60], shape)
+    shape = shape_of("square-256")
+    gaps = rival("many", rival_model("OpenVINO", shape), videos["overhead"][:60], shape).answer
     print(f"Ultralytics, overhead: {1e3 * statistics.mean(gaps[10:]):.1f} ms a video")
-    measure("local", last_line, work)
+    measure("local", lambda *command: run(*command).answer, work)
     with ray_rig.two_nodes(work) as nodes:
         measure("cluster", partial(run_inside, nodes, work), work)
     local = sorted((work / "local").rglob("*.csv"))
@@ -99,7 +100,9 @@ def speed(work):
 
 def memory(work):
     copies("overhead", work / "many", MANY)
-    archive = partial(boxtrail.track_archive, work / "many", work / "out/{source}.csv", model=WEIGHTS)
+    archive = partial(
+        boxtrail.track_archive, work / "many", work / "out/{source}.csv", model=WEIGHTS, focus="off"
+    )
     for done, _ in enumerate(archive(), 1):
         if done in (100, 1000, 2000, MANY):
             print(f"after {done} videos: {psutil.Process().memory_info().rss / 1e6:.0f} MB")

@@ -10,6 +10,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import av
+
 import boxtrail
 from boxtrail import vendors
 
@@ -31,10 +33,10 @@ def export(weights, model, batch, calibration):
 
 
 def report(results, stream_count, dropped=None):
-    """`results` gives each result's stream and latency."""
-    window, seen, frames, latencies, before = [], set(), Counter(), [], None
+    """`results` gives each result's stream, its latency, and whether the detector looked at its frame."""
+    window, seen, frames, latencies, looks, before = [], set(), Counter(), [], 0, None
     threading.Thread(target=lambda: window.extend(json.loads(sys.stdin.readline()))).start()
-    for stream, latency in results:
+    for stream, latency, has_looked in results:
         if stream not in seen:
             seen.add(stream)
             if len(seen) == stream_count:
@@ -45,10 +47,12 @@ def report(results, stream_count, dropped=None):
         if time.time() >= window[1]:
             break
         frames[stream] += 1
+        looks += has_looked
         latencies.append(latency)
     figures = {
         "frames": list(frames.values()),
         "latencies": latencies,
+        "looks": looks,
         "cpu": time.process_time() - before[0],
     }
     print(json.dumps(figures | ({"dropped": dropped() - before[1]} if dropped else {})), flush=True)
@@ -56,7 +60,14 @@ def report(results, stream_count, dropped=None):
 
 def own(weights, urls):
     with boxtrail.track(urls, weights) as run:
-        report(((result.source, result.latency) for result in run), len(urls), lambda: run.summary().dropped)
+        results = ((result.source, result.latency, not result.skipped) for result in run)
+        report(results, len(urls), lambda: run.summary().dropped)
+
+
+def decoding(url):
+    with av.open(url, options={"rtsp_transport": "tcp"}) as camera:
+        camera.streams.video[0].codec_context.thread_count = 1  # which costs least
+        report(((url, None, False) for _ in camera.decode(video=0)), 1)
 
 
 def ultralytics(model, urls):
@@ -66,9 +77,9 @@ def ultralytics(model, urls):
         (listing := Path(folder, "cameras.streams")).write_text("\n".join(urls))
         options = {"stream_buffer": True, "imgsz": SHAPE, "tracker": "bytetrack.yaml", "verbose": False}
         results = yolo(model, task="detect").track(str(listing), stream=True, **options)
-        report(((index % len(urls), None) for index, _ in enumerate(results)), len(urls))
+        report(((index % len(urls), None, True) for index, _ in enumerate(results)), len(urls))
 
 
 if __name__ == "__main__":
     side, *arguments = json.loads(sys.argv[1])
-    {"export": export, "boxtrail": own, "ultralytics": ultralytics}[side](*arguments)
+    {"export": export, "boxtrail": own, "decoding": decoding, "ultralytics": ultralytics}[side](*arguments)

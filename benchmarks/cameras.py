@@ -1,6 +1,10 @@
-"""Live cameras: 640x360 H.264 at 30 FPS, from MediaMTX on loopback, with YOLOv8n at 256x160.
+"""Live cameras: 640x360 H.264 at 30 FPS, from MediaMTX on loopback, with the released YOLOv8n.
 
-    BOXTRAIL_TEST_DATA=DATA python benchmarks/cameras.py [streams] [latency] [recovery] [soak]
+    BOXTRAIL_TEST_DATA=DATA python benchmarks/cameras.py [streams] [idle] [latency] [recovery] [soak]
+
+Boxtrail runs its defaults, and Ultralytics runs at 256x160. For a short run:
+
+    python benchmarks/cameras.py streams idle latency --rivals int8 --seconds 6
 
 `mediamtx` must be on PATH. The server and the publisher share the cores with the side being measured.
 """
@@ -8,6 +12,7 @@
 import argparse
 import itertools
 import json
+import math
 import os
 import signal
 import statistics
@@ -17,6 +22,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import av
@@ -30,31 +36,46 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 from camera_rig import Publisher, Server, free_ports, wait_until  # noqa: E402
 
 DATA = Path(os.environ["BOXTRAIL_TEST_DATA"]).resolve()
-WEIGHTS = DATA / "models/yolov8n-coco.pt"
+WEIGHTS = DATA / "models/yolov8n.pt"
 FPS = 30
 CORES = sorted(os.sched_getaffinity(0))
+NOISE = 2  # levels of grey
 EDGE = 2  # frames of a stream that the ends of a window may cut off
 SIDE = [sys.executable, HERE / "camera_sides.py"]
 
 
-def clip(width=640, height=360):
-    """Ten seconds of PETS09-S2L1 as a camera encodes it: a keyframe each second, and no B-frames."""
-    path = cache_folder() / "benchmarks" / f"camera-{width}x{height}.mp4"
+def walkers():
+    with av.open(DATA / "clips/PETS09-S2L1/video.mp4") as source:
+        for frame in source.decode(video=0):
+            yield np.ascontiguousarray(frame.to_ndarray(format="bgr24")[72:504])
+
+
+def empty_room():
+    """One picture, with a sensor's noise."""
+    with av.open(DATA / "video/one-by-one-person-detection.mp4") as source:
+        picture = next(source.decode(video=0)).to_ndarray(format="bgr24")
+    random = np.random.default_rng(0)
+    while True:
+        yield (picture + random.normal(0, NOISE, (*picture.shape[:2], 1))).clip(0, 255).astype(np.uint8)
+
+
+def clip(width=640, height=360, scene=walkers):
+    """Ten seconds of the scene as a camera encodes it: a keyframe each second, and no B-frames."""
+    path = cache_folder() / "benchmarks" / f"{scene.__name__}-{width}x{height}.mp4"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         options = {"preset": "veryfast", "g": str(FPS), "bf": "0", "b": "1000k"}
-        with av.open(DATA / "clips/PETS09-S2L1/video.mp4") as source, av.open(path, "w") as target:
+        with av.open(path, "w") as target:
             stream = target.add_stream("libx264", FPS, options, width=width, height=height)
-            for frame in itertools.islice(source.decode(video=0), 10 * FPS):
-                wide = np.ascontiguousarray(frame.to_ndarray(format="bgr24")[72:504])
-                target.mux(stream.encode(av.VideoFrame.from_ndarray(wide, "bgr24")))
+            for picture in itertools.islice(scene(), 10 * FPS):
+                target.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
             target.mux(stream.encode())
     return path
 
 
 @contextmanager
-def camera(work, hls=False):
-    with Server(work, hls) as server, Publisher(server.url(), clip()) as publisher:
+def camera(work, hls=False, scene=walkers):
+    with Server(work, hls) as server, Publisher(server.url(), clip(scene=scene)) as publisher:
         yield server, publisher
 
 
@@ -88,45 +109,65 @@ def rival(url, count, seconds, process_count, is_pinned, is_int8=False):
 
 
 def rival_model(batch, is_int8):
-    model = cache_folder() / "benchmarks" / f"batch{batch}{'_int8' * is_int8}_openvino_model"
+    model = cache_folder() / "benchmarks" / f"{WEIGHTS.stem}-batch{batch}{'_int8' * is_int8}_openvino_model"
     if not model.exists():
         job = ["export", WEIGHTS, model, batch, is_int8 and DATA / "coco128"]
         subprocess.run([*SIDE, json.dumps(job, default=str)], check=True)
     return model
 
 
+RIVALS = {
+    "one": ("Ultralytics, one process", lambda *trial: rival(*trial, 1, False)),
+    "cores": ("Ultralytics, a process for each core", lambda *trial: rival(*trial, len(CORES), True)),
+    "int8": (
+        "Ultralytics, INT8, a process for each core",
+        lambda *trial: rival(*trial, len(CORES), True, True),
+    ),
+    "streams": ("Ultralytics, a process for each stream", lambda *trial: rival(*trial, trial[1], True)),
+}
+
+
 def most_streams(label, trial, count, seconds):
     """From a first guess, to a number that is held with the next one not held."""
-    verdicts = {0: True}
-    while not any(held and verdicts.get(number + 1) is False for number, held in verdicts.items()):
+    most_held, least_lost = 0, math.inf
+    while least_lost > most_held + 1:
         reports = trial(count, seconds)
         rates = [frames / seconds for report in reports for frames in report["frames"]]
         dropped = sum(report.get("dropped", 0) for report in reports)
-        verdicts[count] = held = (
-            len(rates) == count and round(min(rates) * seconds) >= FPS * seconds - EDGE and not dropped
-        )
-        cores = sum(report["cpu"] for report in reports) / seconds
+        held = len(rates) == count and round(min(rates) * seconds) >= FPS * seconds - EDGE and not dropped
+        cores, looks = (sum(report[key] for report in reports) / seconds for key in ("cpu", "looks"))
         print(
             f"  {label}, {count} streams: {sum(rates):.0f} FPS, slowest {min(rates):.1f}, {dropped} dropped, "
-            f"{cores:.2f} cores: {'held' if held else 'not held'}",
+            f"{looks / count:.1f} looks a second each, {cores:.2f} cores: {'held' if held else 'not held'}",
             flush=True,
         )
-        count = count + 1 if held else min(count - 1, int(sum(rates) / FPS) + 1)
-    return max(number for number, held in verdicts.items() if held)
+        if held:
+            most_held = count
+            count = min(count + max(1, count // 4), (count + least_lost) / 2)
+        else:
+            least_lost = count
+            count = min(sum(rates) / FPS + 1, (count + (most_held or 0.8 * count)) / 2)
+        count = max(int(count), most_held + 1)
+    return most_held
 
 
 def streams(work, arguments):
     with camera(work) as (server, _):
         url, guess, seconds = server.url(), arguments.guess, arguments.seconds
-        setups = {
-            "Ultralytics, one process": lambda *trial: rival(url, *trial, 1, False),
-            "Ultralytics, a process for each core": lambda *trial: rival(url, *trial, len(CORES), True),
-            "Ultralytics, the same in INT8": lambda *trial: rival(url, *trial, len(CORES), True, True),
-            "Ultralytics, a process for each stream": lambda *trial: rival(url, *trial, trial[0], True),
-        }
-        best = max(most_streams(label, trial, guess, seconds) for label, trial in setups.items())
-        own = most_streams("Boxtrail", lambda *trial: ours(url, *trial), max(1, best), seconds)
+        setups = map(RIVALS.get, arguments.rivals)
+        best = max(most_streams(label, partial(trial, url), guess, seconds) for label, trial in setups)
+        own = most_streams("Boxtrail", partial(ours, url), max(1, 2 * best), seconds)
     print(f"Boxtrail holds {own} streams, and Ultralytics {best} at best")
+
+
+def idle(work, arguments):
+    seconds = 2 * arguments.seconds
+    with camera(work, scene=empty_room) as (server, _):
+        own, decoding = measure([["boxtrail", WEIGHTS, [server.url()]], ["decoding", server.url()]], seconds)
+    print(
+        f"an idle camera takes {own['cpu'] / seconds:.3f} of a core with {own['looks'] / seconds:.1f} looks "
+        f"a second, and decoding alone {decoding['cpu'] / seconds:.3f}: {own['cpu'] / decoding['cpu']:.2f}x"
+    )
 
 
 def latency(work, arguments):
@@ -222,12 +263,15 @@ def soak(work, arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (streams, latency, recovery, soak)}
+    parts = {part.__name__: part for part in (streams, idle, latency, recovery, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seconds", type=int, default=8, help="of each trial")
     parser.add_argument(
         "--guess", type=int, default=3 * len(CORES), help="the streams that Ultralytics holds"
+    )
+    parser.add_argument(
+        "--rivals", nargs="+", choices=RIVALS, default=list(RIVALS), help="its set-ups to try"
     )
     parser.add_argument("--minutes", type=int, default=20, help="of the soak")
     arguments = parser.parse_args()

@@ -189,12 +189,14 @@ def margins() -> None:
 
 
 def videos() -> None:
-    """Each side runs its own detector on the video."""
+    """Each side runs its own detector on every frame of the video, at 256 px."""
     data, rows = Path(os.environ["BOXTRAIL_TEST_DATA"]), {}
     weights = data / "models" / "yolov8n-coco.pt"
     for sequence in load("clips"):
         video = data / "clips" / sequence.name / "video.mp4"
-        *_, last = boxtrail.track(video, weights, classes="person", lines=ends(grid_of(sequence)))
+        *_, last = boxtrail.track(
+            video, weights, classes="person", focus="off", lines=ends(grid_of(sequence))
+        )
         model = vendors.load("ultralytics", "benchmarking").YOLO(weights)
         results = model.track(
             video, stream=True, imgsz=256, classes=[0], tracker="bytetrack.yaml", verbose=False

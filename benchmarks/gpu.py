@@ -80,7 +80,7 @@ class Benchmark:
         settings = self.settings
         sources = [f"camera{number}={settings['video']}" for number in range(self.sources)]
         options = ["--model", settings["weights"], "--engine", engine, "--device", settings["device"]]
-        options += ["--tracker", "bytetrack", "--max-frames", settings["frames"], "--json"]
+        options += ["--tracker", "bytetrack", "--focus", "off", "--max-frames", settings["frames"], "--json"]
         summary = self.run(f"many sources {engine}", "-m", "boxtrail", "track", *sources, *options)
         if summary:
             decoders = min(self.sources, usable_cores())

@@ -75,7 +75,7 @@ def ours(job):
     options = {"model": model_of(job), "engine": job.engine, "device": job.device}
 
     def fps():
-        run = boxtrail.track(job.video, tracker="bytetrack", max_frames=job.frames, **options)
+        run = boxtrail.track(job.video, tracker="bytetrack", focus="off", max_frames=job.frames, **options)
         started = perf_counter()
         return sum(1 for _ in run) / (perf_counter() - started)
 

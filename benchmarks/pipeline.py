@@ -1,5 +1,7 @@
 """The whole pipeline beside Ultralytics' `track`. The sides take turns, and figures are medians.
 
+Both look at every frame at 256 px, so focus is off. headline.py measures the default.
+
 BOXTRAIL_TEST_DATA=DATA python benchmarks/pipeline.py [PART ...] [--repeats N]
 """
 
@@ -95,7 +97,7 @@ def annotated(repeats):
 
 def unexported(repeats):
     their_side = partial(fps, theirs, setup="PyTorch", tracker=None)
-    compare("defaults on a .pt", MAIN, repeats, their_side, partial(fps, ours))
+    compare("Ultralytics' defaults on a .pt", MAIN, repeats, their_side, partial(fps, ours))
 
 
 def skipping(repeats):
@@ -131,7 +133,7 @@ def accuracy(repeats):
         "Ultralytics, OpenVINO": partial(theirs, setup="OpenVINO", classes=[0]),
         "Ultralytics, OpenVINO INT8": partial(theirs, setup="OpenVINO INT8", classes=[0]),
         "--tracker bytetrack": with_options("--tracker", "bytetrack"),
-        "the defaults": with_options(),
+        "--focus off": with_options(),
         "--precision fp32": with_options("--precision", "fp32"),
         "--precision int8": with_options("--precision", "int8"),
         "--detect-every 3": with_options("--detect-every", 3),
@@ -165,6 +167,7 @@ def start(repeats):
         seconds = statistics.median(ended.seconds for ended in runs)
         print_row(label, f"{seconds:.2f}", round(max(ended.megabytes for ended in runs)))
     tracking = "track", VIDEOS["MOT16-11"], "--model", WEIGHTS, "--out", "-", "--max-frames", "30"
+    tracking += "--focus", "off"
     waits = in_turns(repeats, partial(first_line, *tracking), partial(first_line, "--help"))
     print("first result of 1080p after {:.2f} s; --help after {:.2f} s".format(*waits))
 

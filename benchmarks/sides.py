@@ -1,6 +1,7 @@
 """Boxtrail and Ultralytics on one clip, each in a fresh process, with the same weights and input shape."""
 
 import json
+import math
 import os
 import shutil
 import statistics
@@ -12,14 +13,19 @@ from functools import cache
 from pathlib import Path
 from time import perf_counter
 
+import av
+
+from boxtrail import defaults
 from boxtrail.host import cache_folder
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ["BOXTRAIL_TEST_DATA"]).resolve()
 WEIGHTS = DATA / "models/yolov8n-coco.pt"
+RELEASED_WEIGHTS = DATA / "models/yolov8n.pt"
+STRIDE = 32
 SEQUENCES = sorted(path.name for path in (DATA / "clips").iterdir())
 VIDEOS = {path.stem: path for path in (DATA / "video").iterdir()}
-VIDEOS |= {name: DATA / "clips" / name / "video.mp4" for name in SEQUENCES}
+VIDEOS |= {path.parent.name: path for path in sorted(DATA.glob("*clips/*/video.mp4"))}
 BOXTRAIL = [sys.executable, "-m", "boxtrail"]
 EXPORTS = {
     "PyTorch": None,
@@ -54,7 +60,8 @@ def run(*command):
 
 
 def ours(clip, *options, out="out.csv"):
-    video = VIDEOS.get(clip, clip)
+    """With focus off, so that the network does the same work on both sides."""
+    video, options = VIDEOS.get(clip, clip), ("--focus", "off", *options)
     return run(*BOXTRAIL, "track", video, "--model", WEIGHTS, "--out", out, "--overwrite", "--json", *options)
 
 
@@ -70,15 +77,19 @@ def rival(job, *arguments):
 
 
 @cache
-def shape_of(clip):
-    return tuple(ours(clip, "--max-frames", 1).answer["input_shape"])
+def shape_of(clip, size=defaults.IMGSZ):
+    """The input's height and width, with no more padding than the stride needs."""
+    with av.open(VIDEOS[clip]) as video:
+        frame = next(video.decode(video=0))
+    sides = frame.height, frame.width
+    return tuple(STRIDE * math.ceil(round(side * size / max(sides)) / STRIDE) for side in sides)
 
 
-def rival_model(setup, shape):
+def rival_model(setup, shape, weights=WEIGHTS):
     """Exported once into the cache. INT8 is calibrated on coco128, as Ultralytics' guide does."""
     if not EXPORTS[setup]:
-        return WEIGHTS
-    folder = cache_folder() / "benchmarks" / "{}-{}x{}".format(setup, *shape)
+        return weights
+    folder = cache_folder() / "benchmarks" / "{}-{}-{}x{}".format(weights.stem, setup, *shape)
     if not (record := folder / "exported.txt").exists():
         folder.mkdir(parents=True, exist_ok=True)
         options = EXPORTS[setup]
@@ -86,7 +97,7 @@ def rival_model(setup, shape):
             images = shutil.copytree(DATA / "coco128", WORK / "coco128", dirs_exist_ok=True)
             options = options | {"data": images / "coco128.yaml"}
         record.write_text(
-            rival("export", shutil.copyfile(WEIGHTS, folder / "model.pt"), shape, options).answer
+            rival("export", shutil.copyfile(weights, folder / "model.pt"), shape, options).answer
         )
     return record.read_text()
 

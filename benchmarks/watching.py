@@ -25,6 +25,7 @@ from boxtrail.runtime.pipeline.result import Status
 from boxtrail.runtime.web.viewer import Viewer
 
 DATA = Path(os.environ["BOXTRAIL_TEST_DATA"]).resolve()
+WEIGHTS = DATA / "models/yolov8n-coco.pt"
 ROUNDS, SETTLE, TURN, LONG_STALL = 5, 0.4, 1.0, 8.0  # the last three in seconds
 STALLED = 4
 
@@ -77,7 +78,7 @@ def main():
         images = [frame.to_ndarray(format="bgr24") for frame in itertools.islice(video.decode(video=0), 100)]
     spawn = multiprocessing.get_context("spawn")
     is_on, pictures = spawn.Event(), spawn.Value("q")
-    with ExitStack() as last, boxtrail.track(itertools.cycle(images), DATA / "models/yolov8n-coco.pt") as run:
+    with ExitStack() as last, boxtrail.track(itertools.cycle(images), WEIGHTS, focus="off") as run:
         with Viewer("127.0.0.1:0") as viewer:
             sink = viewer.add_source("frames", lambda: Status("live", 0, 0, 0))
             spawn.Process(target=watch, args=(viewer.url, is_on, pictures), daemon=True).start()
