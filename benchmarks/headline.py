@@ -4,8 +4,8 @@
 
 The set-ups take turns on each video. Focus is timed on whole videos, since its speed depends on what happens
 in them. The others do the same work in every frame, and are timed on a video's start. All are scored on
-whole clips, by TrackEval. Ultralytics' exports and its tracks, which repeat exactly, are cached, so the first
-run needs `pip install nncf` and takes much longer. All times and Boxtrail's tracks are always new.
+whole clips, as `boxtrail eval` scores them. Ultralytics' exports and its tracks are cached, so the first run
+needs `pip install nncf` and takes much longer. All times and Boxtrail's tracks are always new.
 """
 
 import argparse
@@ -20,12 +20,14 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from headline_report import draw, print_tables
+from headline_report import METRICS, draw, print_tables
 from headline_sides import Boxtrail, Ultralytics
-from sides import DATA, HERE, VIDEOS, WORK, shape_of
+from sides import DATA, VIDEOS, WORK, shape_of
 
 from boxtrail import vendors
+from boxtrail.eval.tracking import GroundTruth, combine, score_tracks
 from boxtrail.formats.sequences import read_sequence_info
+from boxtrail.formats.tables import read_boxes
 from boxtrail.host import cache_folder, processor_name, usable_cores
 
 CLIPS = {name: read_sequence_info(path) for name, path in VIDEOS.items() if path.parent != DATA / "video"}
@@ -64,21 +66,21 @@ class Setup:
             passes.append(self.runner.track(self.side, video, self.frames))
 
     def score(self):
-        sys.path.insert(0, str(HERE.parent / "tests"))
-        from trackeval_oracle import trackeval_scores
-
         if isinstance(self.side, Ultralytics):
             key = *astuple(self.side), *map(vendors.version, ("ultralytics", "openvino")), processor_name()
             folder = cache_folder() / "benchmarks" / "tracks" / "-".join(map(str, key))
         else:
             shutil.rmtree(folder := WORK / "tracks", ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
-        for clip in CLIPS:
+        scores = {}
+        for clip, info in CLIPS.items():
             if not (path := folder / f"{clip}.txt").exists():
                 whole = self.runner.track(self.side, clip) if self.frames else self.timed[clip][0]
                 write_mot(whole.rows, path)
-        lengths = {clip: info.length for clip, info in CLIPS.items()}
-        self.scores = trackeval_scores(WORK / "truth", folder, lengths, "MOT15")
+            truth = GroundTruth.read(VIDEOS[clip].parent / "gt/gt.txt")
+            scores[clip] = score_tracks(truth, read_boxes(path), info.length)
+        scores["combined"] = combine(scores.values())
+        self.scores = {name: {key: each.summary()[key] for key in METRICS} for name, each in scores.items()}
 
     def results(self):
         rates = {video: [each.fps for each in passes] for video, passes in self.timed.items()}
@@ -130,9 +132,6 @@ def measure(path, repeats):
         "frame_rates": {clip: info.frame_rate for clip, info in CLIPS.items()},
         "unlabelled": INTEL,
     }
-    (WORK / "truth").mkdir()
-    for clip in CLIPS:  # TrackEval wants them in one folder
-        (WORK / "truth" / clip).symlink_to(VIDEOS[clip].parent)
 
     def save():
         results["setups"] = {label: setup.results() for label, setup in setups.items()}

@@ -4,6 +4,7 @@ from statistics import geometric_mean
 
 from recorded import print_header, print_row
 
+METRICS = "hota", "mota", "idf1"
 FLUENT_FPS = 25
 RIVAL_COLOUR, OWN_COLOUR = "#5f6b7a", "#d9480f"
 # Where a point's label goes, so that neighbours do not overlap. The others have theirs above.
@@ -20,7 +21,7 @@ def print_tables(results):
     print(f"\n{results['machine']}")
     print_header("people in the six clips", "runs on", "HOTA", "MOTA", "IDF1", "FPS, geometric mean")
     for label, setup in setups.items():
-        scores = (f"{setup['scores']['combined'][key]:.1f}" for key in ("hota", "mota", "idf1"))
+        scores = (f"{setup['scores']['combined'][key]:.1f}" for key in METRICS)
         print_row(label, ", ".join(setup["engines"]), *scores, round(mean_fps(setup, clips)))
 
     print_header("HOTA", *clips)
