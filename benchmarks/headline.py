@@ -33,7 +33,7 @@ from boxtrail.host import cache_folder, processor_name, usable_cores
 CLIPS = {name: read_sequence_info(path) for name, path in VIDEOS.items() if path.parent != DATA / "video"}
 INTEL = ["car-detection", "one-by-one-person-detection"]
 PERSON = [0]
-WARM_UP, SHORT_STRETCH, STRETCH = 15, 60, 150  # frames
+WARM_UP, SHORT_STRETCH, STRETCH = 9, 40, 150  # frames
 
 
 class Runner:

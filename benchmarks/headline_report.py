@@ -4,11 +4,13 @@ from statistics import geometric_mean
 
 from recorded import print_header, print_row
 
+from boxtrail.words import plural
+
 METRICS = "hota", "mota", "idf1"
 FLUENT_FPS = 25
 RIVAL_COLOUR, OWN_COLOUR = "#5f6b7a", "#d9480f"
-# Where a point's label goes, so that neighbours do not overlap. The others have theirs above.
-LABELS_BELOW = {"Ultralytics 640 px, ByteTrack", "Ultralytics 256 px, vid_stride=3", "Boxtrail, focus off"}
+# Labels that go below their points, clear of their neighbours. The others go above.
+LABELS_BELOW = {"Ultralytics 640 px, ByteTrack", "Ultralytics 256 px, ByteTrack", "Boxtrail, INT8"}
 
 
 def mean_fps(setup, videos):
@@ -75,7 +77,7 @@ def draw(results, path):
     axes.xaxis.set_minor_formatter("")
     axes.yaxis.get_major_locator().set_params(integer=True)
     axes.set(xlabel="frames per second (log scale)", ylabel="HOTA (higher is better)")
-    axes.set_title(f"YOLOv8n on six clips of people, on {results['cores']} CPU cores", loc="left")
+    axes.set_title(f"YOLOv8n on six clips of people, on {plural(results['cores'], 'CPU core')}", loc="left")
     axes.grid(color="#e9ecef")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(products.values(), products, loc="lower left")
