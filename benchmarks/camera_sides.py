@@ -32,42 +32,40 @@ def export(weights, model, batch, calibration):
         shutil.move(yolo(shutil.copy(weights, folder)).export(**options), model)
 
 
-def report(results, stream_count, dropped=None):
-    """`results` gives each result's stream, its latency, and whether the detector looked at its frame."""
-    window, seen, frames, latencies, looks, before = [], set(), Counter(), [], 0, None
+def report(results, stream_count, totals=dict):
+    """`results` gives each result's stream and latency. `totals` gives counts that only grow, by name."""
+    window, seen, frames, latencies, before = [], set(), Counter(), [], None
     threading.Thread(target=lambda: window.extend(json.loads(sys.stdin.readline()))).start()
-    for stream, latency, has_looked in results:
+    for stream, latency in results:
         if stream not in seen:
             seen.add(stream)
             if len(seen) == stream_count:
                 print("ready", flush=True)
         if not window or time.time() < window[0]:
             continue
-        before = before or (time.process_time(), dropped and dropped())
+        before = before or totals() | {"cpu": time.process_time()}
         if time.time() >= window[1]:
             break
         frames[stream] += 1
-        looks += has_looked
         latencies.append(latency)
-    figures = {
-        "frames": list(frames.values()),
-        "latencies": latencies,
-        "looks": looks,
-        "cpu": time.process_time() - before[0],
-    }
-    print(json.dumps(figures | ({"dropped": dropped() - before[1]} if dropped else {})), flush=True)
+    after = {"cpu": time.process_time()} | totals()
+    figures = {"frames": list(frames.values()), "latencies": latencies}
+    print(json.dumps(figures | {name: after[name] - before[name] for name in after}), flush=True)
 
 
 def own(weights, urls):
+    def totals():
+        summary = run.summary()
+        return {"dropped": summary.dropped, "looks": summary.looked_share * summary.frames}
+
     with boxtrail.track(urls, weights) as run:
-        results = ((result.source, result.latency, not result.skipped) for result in run)
-        report(results, len(urls), lambda: run.summary().dropped)
+        report(((result.source, result.latency) for result in run), len(urls), totals)
 
 
 def decoding(url):
     with av.open(url, options={"rtsp_transport": "tcp"}) as camera:
         camera.streams.video[0].codec_context.thread_count = 1  # which costs least
-        report(((url, None, False) for _ in camera.decode(video=0)), 1)
+        report(((url, None) for _ in camera.decode(video=0)), 1)
 
 
 def ultralytics(model, urls):
@@ -77,7 +75,7 @@ def ultralytics(model, urls):
         (listing := Path(folder, "cameras.streams")).write_text("\n".join(urls))
         options = {"stream_buffer": True, "imgsz": SHAPE, "tracker": "bytetrack.yaml", "verbose": False}
         results = yolo(model, task="detect").track(str(listing), stream=True, **options)
-        report(((index % len(urls), None, True) for index, _ in enumerate(results)), len(urls))
+        report(((index % len(urls), None) for index, _ in enumerate(results)), len(urls))
 
 
 if __name__ == "__main__":

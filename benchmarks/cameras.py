@@ -135,7 +135,8 @@ def most_streams(label, trial, count, seconds):
         rates = [frames / seconds for report in reports for frames in report["frames"]]
         dropped = sum(report.get("dropped", 0) for report in reports)
         held = len(rates) == count and round(min(rates) * seconds) >= FPS * seconds - EDGE and not dropped
-        cores, looks = (sum(report[key] for report in reports) / seconds for key in ("cpu", "looks"))
+        cores = sum(report["cpu"] for report in reports) / seconds
+        looks = sum(report.get("looks", sum(report["frames"])) for report in reports) / seconds
         print(
             f"  {label}, {count} streams: {sum(rates):.0f} FPS, slowest {min(rates):.1f}, {dropped} dropped, "
             f"{looks / count:.1f} looks a second each, {cores:.2f} cores: {'held' if held else 'not held'}",
