@@ -22,9 +22,28 @@ def test_tracks(stored, name):
     assert boxtrail.count(stored / name, LINE).counts == {"line1": {"left": 0, "right": 1}}
 
 
-def test_a_recording_replays_to_the_same_tracks_events_and_objects(cli, tmp_path, stored):
-    outputs = ["--out=tracks.jsonl", "--events=events.csv", "--objects=objects.csv"]
+def test_a_recording_replays_whole(cli, tmp_path, stored):
+    outputs = ["--out=tracks.csv", "--events=events.csv", "--save-detections=detections.csv"]
     recording = ["--detections", stored / "detections.csv"]
     cli("track", stored / "clip.mp4", *recording, "--line", LINE, *outputs, check=True)
-    for name in ("tracks.jsonl", "events.csv", "objects.csv"):
+    assert (tmp_path / "events.csv").read_text() == (stored / "events.csv").read_text()
+    # A later tracker may smooth its boxes differently, but it gets the very same detections.
+    for name, pixels in (("detections.csv", 0), ("tracks.csv", 0.5)):
+        new, old = read_boxes(tmp_path / name), read_boxes(stored / name)
+        assert (new.ids.tolist(), new.times, new.names) == (old.ids.tolist(), old.times, old.names)
+        assert new.scores.tolist() == old.scores.tolist()
+        np.testing.assert_allclose(new.xyxy, old.xyxy, rtol=0, atol=pixels)
+
+
+def test_stored_tracks_give_the_stored_events_and_objects(cli, tmp_path, stored):
+    cli(
+        "count",
+        stored / "tracks.csv",
+        "--line",
+        LINE,
+        "--events=events.csv",
+        "--objects=objects.csv",
+        check=True,
+    )
+    for name in ("events.csv", "objects.csv"):
         assert (tmp_path / name).read_text() == (stored / name).read_text()
