@@ -86,7 +86,7 @@ def test_outputs_are_refused_before_the_work(tmp_path):
     (tmp_path / "old.csv").write_text("kept")
     for paths, message in [
         ([tmp_path / "a.pdf"], "ends in"),
-        ([tmp_path / "old.csv"], "--overwrite"),
+        ([tmp_path / "old.csv"], "pass overwrite"),
         ("-", "both"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -53,8 +53,8 @@ def test_which_boxes_are_scored_and_matched(truth, tracks, choice, expected):
 @pytest.mark.parametrize(
     ("truth", "choice", "message"),
     [
-        (table([-1]), None, "as in --classes person"),
-        (table([1]), None, "as in --classes person"),
+        (table([-1]), None, "as in classes person"),
+        (table([1]), None, "as in classes person"),
         (table([1], {1: "shoe"}), None, "only the class shoe"),
         (table([1, 3]), "car", "name them in a labels.txt"),
         (table([1, 2], {1: "hen", 2: "fox"}), None, "none of the classes"),

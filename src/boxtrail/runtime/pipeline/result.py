@@ -27,7 +27,7 @@ class Result:
     counted: Counted = field(repr=False)
     source: str = ""  # its name
     clock: float | None = None  # wall-clock seconds since the epoch, for live sources
-    skipped: bool = False  # the detector did not look at this frame
+    skipped: bool = False  # the tracker got no detections for this frame, so its tracks are carried
     dropped: int = 0  # frames just before this one, which a live source had no time for
     frame_rate: float = field(default=30.0, repr=False)  # the source's nominal one
     pixel_aspect: float = field(default=1.0, repr=False)  # a pixel's width over its height
