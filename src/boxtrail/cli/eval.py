@@ -79,10 +79,11 @@ def evaluate(
 
     setups = combinations(**given)
     # A script may spell out a default, such as `--device auto`, which asks for nothing.
+    usual = {name: field.default for name, field in fields_of(SourceOptions).items()} | {"detect_every": 1}
     asked = {
         name: value
         for name, value in given.items()
-        if name in (*COMPARABLE, "conf") or getattr(setups[0], name) != fields_of(SourceOptions)[name].default
+        if name in (*COMPARABLE, "conf") or getattr(setups[0], name) != usual[name]
     }
     if data:
         from boxtrail.eval.detection.report import detection_report

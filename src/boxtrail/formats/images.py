@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from boxtrail.errors import InputError
 from boxtrail.formats.levels import Levels
@@ -79,6 +79,8 @@ def open_header(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:  # Pillow's own limit, which is above ours
         raise frame_too_large(path) from None
+    except ImportError:  # once imported, Ultralytics retries an unreadable image with a plug-in that it lacks
+        raise UnidentifiedImageError(f"cannot identify {path.name} as an image") from None
 
 
 def upright_size(path: Path) -> tuple[int, int, Turn]:

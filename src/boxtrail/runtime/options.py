@@ -90,7 +90,7 @@ class TrackingOptions:
     """trail, botsort, bytetrack, or a YAML file."""
     focus: Annotated[Literal["auto", "off"], Form("MODE")] = "auto"
     """auto looks closely where and when something moves. off detects in the whole of every frame."""
-    keep_lost: _Time | None = None
+    keep_lost: Annotated[_Time | None, Form("TIME", f"a time of zero or more, {_EXAMPLES}")] = None
     """How long a lost track waits. Default: 2 s, and with trail up to 5 s, or 10 s if it stood still."""
     min_score: _Fraction = 0.0
     """Report a track only in frames where it has at least this score."""

@@ -139,7 +139,7 @@ def test_the_fingerprint_covers_every_option_and_the_content_of_files(toy_model)
     changes = {
         **dict.fromkeys(["classes", "imgsz", "engine", "device", "precision", "crop"], "other"),
         **dict.fromkeys(["lines", "zones", "ignore", "anchor", "webcam_size"], "other"),
-        **dict.fromkeys(["conf", "nms_iou", "min_score", "margin", "min_duration"], 0.123),
+        **dict.fromkeys(["conf", "nms_iou", "min_score", "margin", "min_duration", "keep_lost"], 0.123),
         **dict.fromkeys(
             ["max_detections", "detect_every", "frame_rate", "start", "duration", "max_frames"], 7
         ),

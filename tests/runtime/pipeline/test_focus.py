@@ -169,7 +169,8 @@ def test_ignored_boxes_start_no_track(toy_model):
 def test_frames_of_other_sizes_give_boxes_in_the_first_frames_pixels(toy_model):
     wide = np.ascontiguousarray(scene((1, 1, RED))[32:96])  # the cell is in its upper half
     results = list(boxtrail.track([ONE] * 6 + [cv2.resize(ONE, (256, 256))] * 6 + [wide] * 6, toy_model))
-    assert results[11].tracks.xyxy[0] == pytest.approx(CELL_BOX, abs=0.01)
+    (larger, *_) = (result for result in results[6:12] if not result.skipped)  # later ones near the next box
+    assert larger.tracks.xyxy[0] == pytest.approx(CELL_BOX, abs=0.01)
     assert [result.detections.xyxy.tolist() for result in results[12:]] == [[[32, 0, 64, 64]]] * 6
 
 
