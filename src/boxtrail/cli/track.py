@@ -74,18 +74,18 @@ def track(
             archive.track_all(Archive(found, files, options, resume, cluster), verbose, as_json)
             return
         places = found.places
-    _track(places, options, files, listen if listen else "" if show else None, verbose, as_json)
+    _track(places, options, files, show or bool(listen), listen, verbose, as_json)
 
 
 def _track(
     places: Mapping[str, "Located"],
     options: SourceOptions,
     files: OutputOptions,
-    address: str | None,
+    show: bool,
+    listen: str | None,
     verbose: bool,
     as_json: bool,
 ) -> None:
-    """`address` is where to serve the page: empty for the default, and None for no page."""
     from boxtrail.runtime.archive.records import mark_as_results
     from boxtrail.runtime.pipeline.starting import start_run
     from boxtrail.runtime.sinks.outputs import Outputs
@@ -95,14 +95,14 @@ def _track(
     liveness = {name: options.realtime or isinstance(place, CameraAddress) for name, place in places.items()}
     if any(liveness.values()):
         heap.limit_arenas()
-    outputs = Outputs(files, liveness, _inputs(places, options), is_shown=address is not None)
+    outputs = Outputs(files, liveness, _inputs(places, options), is_shown=show)
     with ExitStack() as stack:
         viewer = None
-        if address is not None:
+        if show:
             from boxtrail.runtime.web.address import DEFAULT_ADDRESS
             from boxtrail.runtime.web.viewer import Viewer
 
-            viewer = stack.enter_context(Viewer(address or DEFAULT_ADDRESS, os.environ.get("BOXTRAIL_TOKEN")))
+            viewer = stack.enter_context(Viewer(listen or DEFAULT_ADDRESS, os.environ.get("BOXTRAIL_TOKEN")))
             console.say(viewer.invitation)
             if not any(liveness.values()):
                 console.say("A file is tracked at full speed; add --realtime to watch it at its own.")
